@@ -1,0 +1,3 @@
+from bids_prl.cli import main
+
+raise SystemExit(main())

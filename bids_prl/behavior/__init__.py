@@ -1,0 +1,1 @@
+"""The trial table, and what follows from it without a model."""

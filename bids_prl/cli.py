@@ -1,0 +1,76 @@
+"""The bids_prl command: arguments in, exit code out."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from bids_prl import console
+from bids_prl.errors import UnknownLevelError, UsageError, suggestion
+
+LEVELS = {
+    "behavior": "fit the learning models to everyone's events; needs no images",
+    "participant": "first-level maps, after making the fit if there is none",
+    "group": "tests between people, with cluster correction",
+    "all": "participant, then group",
+}
+
+
+def build_parser() -> console.Parser:
+    parser = console.Parser(
+        prog="bids_prl",
+        description="Model-based fMRI of probabilistic reversal learning.",
+        epilog="levels:\n" + "\n".join(f"  {level:<13}{text}" for level, text in LEVELS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("bids_dir", type=Path, metavar="BIDS_DIR", help="the raw dataset, which is only read")
+    add("output_dir", type=Path, metavar="OUTPUT_DIR", help="where results go")
+    add("level", metavar="{" + ",".join(LEVELS) + "}", help="the level of analysis")
+    add("--config", metavar="FILE_OR_NAME", help="a study description: a TOML file, or the name of a shipped one")
+    add("--derivatives", type=Path, metavar="DIR", help="fMRIPrep's output (default: BIDS_DIR/derivatives/fmriprep)")
+    for kind, whose in (("participant", "people"), ("session", "sessions")):
+        text = f"analyse the images of these {whose} only; the fit always uses all"
+        add(f"--{kind}-label", f"--{kind}_label", nargs="+", action="extend", default=[], metavar="LABEL", help=text)
+    add("--task", help="the task (default: the one whose events have choices)")
+    add("--space", help="fMRIPrep's output space, such as MNI152NLin6Asym:res-2 (default: MNI152NLin2009cAsym)")
+    add("--fit-dir", type=Path, metavar="DIR", help="take the fit from this earlier output folder")
+    add("--seed", type=console.seed, default=0, metavar="N", help="for sampling and permutation (default: 0)")
+    parser.add_resources()
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return console.exit_code_of(lambda: _run(build_parser().read(arguments)))
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    if arguments.level not in LEVELS:
+        raise UnknownLevelError(f"{arguments.level} is not a level of analysis. {suggestion(arguments.level, LEVELS)}")
+    if arguments.level == "behavior" and arguments.fit_dir:
+        raise UsageError("The level `behavior` makes a fit, so it cannot take one from --fit-dir. Leave that out.")
+    from bids_prl.study_file import load_study
+
+    overrides = {name: value for name in ("task", "space") if (value := getattr(arguments, name))}
+    study = load_study(arguments.config).model_copy(update=overrides)
+    threads = console.claim_resources(arguments)
+
+    from bids_prl.derivatives.output import Output
+    from bids_prl.stages.job import Job
+    from bids_prl.stages.levels import run_level
+
+    job = Job(
+        bids_dir=arguments.bids_dir,
+        output=Output(arguments.output_dir),
+        study=study,
+        derivatives=arguments.derivatives,
+        participants=_prefixed("sub-", arguments.participant_label),
+        sessions=_prefixed("ses-", arguments.session_label),
+        fit_dir=arguments.fit_dir,
+        threads=threads,
+        seed=arguments.seed,
+    )
+    run_level(arguments.level, job)
+
+
+def _prefixed(prefix: str, labels: Sequence[str]) -> tuple[str, ...]:
+    return tuple(prefix + label.removeprefix(prefix) for text in labels for label in text.replace(",", " ").split())

@@ -1,0 +1,75 @@
+"""The null distribution of the largest cluster, by flipping the signs of the reduced model's residuals.
+
+Each person keeps their own variance under a flip, so groups may differ in size and spread.
+"""
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from bids_prl.clusters.labels import Lattice
+from bids_prl.glm.group import GroupModel
+from bids_prl.progress import parallel_map
+from bids_prl.voxels import blocks
+
+_FLIPS_AT_ONCE = 128
+_VOXELS_AT_ONCE = 1024
+_ROUNDING_MARGIN = 0.999
+
+
+def sign_flips(people: int, count: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).choice(np.float32([-1, 1]), (count, people))
+
+
+def largest_clusters(
+    model: GroupModel,
+    values: np.ndarray,
+    lattice: Lattice,
+    z_threshold: float,
+    flips: np.ndarray,
+    threads: int = 1,
+    label: str | None = None,
+) -> np.ndarray:
+    """The largest extent, of either sign, for each row of `flips`. `values` has shape (voxel, person)."""
+    residuals = (values @ model.null_residual_maker).astype(np.float32)
+    inverse_dofs = np.linspace(1 / model.dofs.sum(), 1 / model.dofs.min(), 256)
+    critical_t = stdtrit(1 / inverse_dofs, ndtr(z_threshold))
+    directions, signs, bounds = _screen(model, residuals, critical_t[0])
+
+    def run(batch: np.ndarray) -> np.ndarray:
+        flipped_directions = (directions[:, None] * batch).mT.copy()
+        found = []
+        for block in blocks(len(residuals), _VOXELS_AT_ONCE):
+            form = np.square(residuals[block] @ flipped_directions[0])
+            for direction, sign in zip(flipped_directions[1:], signs[1:], strict=True):
+                (np.add if sign > 0 else np.subtract)(form, np.square(residuals[block] @ direction), out=form)
+            voxel, flip = np.divmod(np.flatnonzero(form > bounds[block, None]), len(batch))
+            effect, variance, dof = model.statistics(residuals[block][voxel] * batch[flip])
+            passes = effect**2 > variance * np.interp(1 / dof, inverse_dofs, critical_t) ** 2
+            found.append((block.start + voxel[passes], effect[passes] > 0, flip[passes]))
+        voxel, positive, flip = map(np.concatenate, zip(*found, strict=True))
+        clusters = lattice.label(voxel, positive, flip)
+        largest = np.zeros(len(batch))
+        np.maximum.at(largest, flip, np.bincount(clusters)[clusters].astype(float))
+        return largest
+
+    batches = [flips[block] for block in blocks(len(flips), _FLIPS_AT_ONCE)]
+    return np.concatenate(list(parallel_map(run, batches, threads, label)))
+
+
+def permutation_p(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """The observed data count as one of the permutations."""
+    return (1 + len(null) - np.searchsorted(np.sort(null), observed)) / (1 + len(null))
+
+
+def _screen(model: GroupModel, residuals: np.ndarray, t: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A cheap test for |statistic| > t: sum(sign * (direction @ y) ** 2) > bound.
+
+    With effect a'y and variance y'RKRy, that is y'(aa' + t²(K - RKR))y > t² y'Ky. The matrix on the left has rank 1
+    for a mean and 2 for two groups, and the right side is the same under every flip.
+    """
+    scale = _ROUNDING_MARGIN * t**2 * model.variance_weights[model.variance_group]
+    maker = model.residual_maker
+    eigenvalues, axes = np.linalg.eigh(np.outer(model.weights, model.weights) + np.diag(scale) - maker * scale @ maker)
+    kept = np.flatnonzero(np.abs(eigenvalues) > 1e-9 * eigenvalues.max())[::-1]
+    directions = (axes[:, kept] * np.sqrt(np.abs(eigenvalues[kept]))).T
+    return directions.astype(np.float32), np.sign(eigenvalues[kept]), residuals**2 @ scale.astype(np.float32)

@@ -1,0 +1,1 @@
+"""A learner's equations as code that runs."""

@@ -1,0 +1,1 @@
+"""Everything that reads BIDS datasets and fMRIPrep derivatives."""

@@ -1,0 +1,69 @@
+"""NIfTI files, streamed a volume at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zlib import error as ZlibError
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from bids_prl.errors import DataError
+from bids_prl.voxels import Voxels
+
+
+class Image:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._reading():
+            image = nib.load(path)
+        assert isinstance(image, nib.Nifti1Image)
+        assert isinstance(image.dataobj, nib.arrayproxy.ArrayProxy)
+        self._stored = image.dataobj
+        self.shape, self.affine = image.shape[:3], image.affine
+        self.count = int(np.prod(image.shape[3:]))
+
+    def volumes(self, first: int = 0) -> Iterator[np.ndarray]:
+        stored = self._stored
+        size = int(np.prod(self.shape)) * stored.dtype.itemsize
+        with self._reading(), igzip.open(self.path) if self.path.suffix == ".gz" else self.path.open("rb") as file:
+            file.seek(stored.offset + first * size)
+            for index in range(first, self.count):
+                if len(content := file.read(size)) < size:
+                    raise EOFError(f"it ends within volume {index + 1} of {self.count}")
+                if index == self.count - 1:
+                    file.read(1)  # reaching the end verifies the checksum
+                volume = np.frombuffer(content, stored.dtype).reshape(self.shape, order="F")
+                if (stored.slope, stored.inter) != (1, 0):
+                    volume = volume * np.float32(stored.slope) + np.float32(stored.inter)
+                yield volume
+
+    def first_volume(self) -> np.ndarray:
+        return next(self.volumes())
+
+    def require_grid(self, voxels: Voxels, source: Path) -> None:
+        if not voxels.on_grid(self.shape, self.affine):
+            raise DataError(
+                f"{self.path} is not on the grid of {source}: their shapes ({self.shape}, {voxels.mask.shape}) or "
+                "affines differ. Use one standard space and resolution throughout, as in --space MNI152NLin2009cAsym:res-2."
+            )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (ImageFileError, HeaderDataError, EOFError, igzip.BadGzipFile, isal_zlib.error, ZlibError) as error:
+            raise DataError(
+                f"{self.path}: the image is damaged ({error}). Copy it again, or rerun what made it."
+            ) from None
+
+
+def read_mask(path: Path) -> Voxels:
+    image = Image(path)
+    voxels = Voxels(image.first_volume() > 0, image.affine)
+    if not len(voxels):
+        raise DataError(f"{path}: the mask is empty. Check fMRIPrep's report, and exclude the run if it failed.")
+    return voxels

@@ -1,0 +1,123 @@
+"""Text files of a dataset. Cells stay text until something asks for a number."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.errors import DataError, MissingInputError, listed, suggestion
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+_MISSING = {"", "n/a", "na", "nan", "#n/a"}
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+
+    def find(self, name: str) -> int | None:
+        """A column's position. Case matters only between columns that differ in nothing else."""
+        exact = [i for i, column in enumerate(self.header) if column == name]
+        found = exact or [i for i, column in enumerate(self.header) if column.casefold() == name.casefold()]
+        if len(found) > 1:
+            raise DataError(f"{self.path}: {len(found)} columns are named {name}. Rename all but one.")
+        return found[0] if found else None
+
+    def column(self, name: str, cure: str = "") -> list[str]:
+        position = self.find(name)
+        if position is None:
+            raise DataError(f"{self.path}: there is no column {name}. {suggestion(name, self.header)} {cure}".strip())
+        return [row[position].strip() for row in self.rows]
+
+    def numbers(self, name: str, cure: str = "") -> pd.Series:
+        cells = pd.Series([canonical(cell) for cell in self.column(name, cure)], dtype="str")
+        return to_numbers(cells, lambda row: f"{self.path}, line {self.lines[row]}, column {name}")
+
+
+def require_content(path: Path) -> Path:
+    if path.is_symlink() and not path.exists():
+        raise MissingInputError(f"{path}: this link's content is absent. In a DataLad dataset, run: datalad get {path}")
+    return path
+
+
+def read_text(path: Path) -> str:
+    try:
+        return require_content(path).read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{path}: the file is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise DataError(f"{path}: this is not valid JSON: {error}. Mend or restore the file.") from None
+    if not isinstance(content, dict):
+        raise DataError(f"{path}: expected a JSON object, in braces. Mend or restore the file.")
+    return content
+
+
+def read_table(path: Path) -> Table:
+    reader = csv.reader(StringIO(read_text(path)), delimiter="\t", strict=True)
+    try:
+        filled = [(reader.line_num, row) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise DataError(f"{path}, line {reader.line_num}: {error}. Look for an unmatched quotation mark.") from None
+    if not filled:
+        raise DataError(f"{path}: the file is empty. Restore or remove it.")
+    (_, names), *body = filled
+    header = [name.strip() for name in names]
+    while not header[-1]:
+        header.pop()
+    if len(header) == 1 and re.search(r"[,; ]", header[0]):
+        raise DataError(
+            f"{path}: the first line has no tabs ({header[0][:60]!r}). Save the table tab-separated, header first."
+        )
+    for line, row in body:
+        if len(row) < len(header) or "".join(row[len(header) :]).strip():
+            raise DataError(
+                f"{path}, line {line}: there are {len(row)} cells under {len(header)} column names "
+                f"({listed(header, 4)}). Put the header first, and n/a in empty cells."
+            )
+    return Table(path, header, [row for _, row in body], [line for line, _ in body])
+
+
+@lru_cache(maxsize=65_536)
+def canonical(cell: str) -> str | None:
+    """One spelling for each value, and None for a missing one.
+
+    >>> [canonical(cell) for cell in (" 1.0", "+01", "0.50", "NaN", "Left ")]
+    ['1', '1', '0.5', None, 'Left']
+    """
+    cell = cell.strip().replace("−", "-")
+    if cell.casefold() in _MISSING:
+        return None
+    return repr(float(cell) + 0.0).removesuffix(".0") if _NUMBER.fullmatch(cell) else cell
+
+
+def is_among(cells: pd.Series, values: Iterable[str]) -> pd.Series:
+    """Which canonical cells equal one of a user's values, in any case or spelling."""
+    return cells.fillna("").str.casefold().isin([(canonical(value) or "").casefold() for value in values])
+
+
+def is_number(cells: pd.Series) -> pd.Series:
+    return cells.str.fullmatch(_NUMBER.pattern, na=False)
+
+
+def to_numbers(cells: pd.Series, place: Callable[[Any], str]) -> pd.Series:
+    """Canonical cells as floats. `place` says where the cell with an index label came from."""
+    if len(wrong := cells[cells.notna() & ~is_number(cells)]):
+        cure = "Write decimals with a point." if "," in wrong.iloc[0] else "Write a number, or n/a."
+        raise DataError(f"{place(wrong.index[0])}: {wrong.iloc[0]!r} is not a number. {cure}")
+    return cells.astype(np.float64)

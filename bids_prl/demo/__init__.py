@@ -1,0 +1,1 @@
+"""A simulated study with known effects."""

@@ -1,0 +1,1 @@
+"""Names, sidecars and atomic writing of results, and reading them back."""

@@ -1,0 +1,118 @@
+"""What the columns of each kind of table mean. These become the JSON sidecars."""
+
+_SHARED = {
+    "participant_id": "The participant.",
+    "session": "The session.",
+    "model": "The learning model.",
+    "parameter": "The model's parameter.",
+    "mean": "Posterior mean.",
+    "sd": "Posterior standard deviation.",
+    "rhat": "Rank-normalised split R-hat.",
+    "ess_bulk": "Bulk effective sample size.",
+    "contrast": "The first-level contrast.",
+    "test": "The test between people, as named in file names.",
+} | {
+    f"hdi{percent}_{end}": f"The {end} end of the {percent}% highest-density interval."
+    for percent in (75, 95)
+    for end in ("low", "high")
+}
+
+_TRIALWISE = {
+    "chosen_value": "The expected outcome of the chosen option, before the update",
+    "prediction_error": "The outcome minus chosen_value",
+}
+
+_BY_KIND = {
+    "events": {
+        "onset": "When the options appeared, in seconds from the first stored volume.",
+        "duration": "The trial's duration in the source, in seconds.",
+        "trial_type": "win, loss or missed.",
+        "choice": "The chosen option; n/a on a miss.",
+        "outcome": "1 for a win and 0 for a loss; n/a on a miss.",
+        "response_time": "Seconds from onset to response.",
+        "feedback_onset": "When feedback appeared, in seconds from the first stored volume.",
+        "side": "The side of the chosen option.",
+        "best": "The better option.",
+        "context": "The pair or cue.",
+        "choice_probability": "The probability that the model gave to the choice made, under the person's own fit.",
+        "stay_probability": "The probability that the model gave to repeating the last choice in this context.",
+    }
+    | {name: f"{text}, under the person's own fit. Not centred." for name, text in _TRIALWISE.items()}
+    | {
+        f"cohort_{name}": f"{text}, under one parameter set for the whole cohort. Not centred."
+        for name, text in _TRIALWISE.items()
+    },
+    "measures": {
+        "trials": "Trials, missed ones included.",
+        "missed": "Trials without a usable choice.",
+        "wins": "Trials that were won.",
+        "after_win": "Answered trials whose previous answered trial, in the same run and context, was a win.",
+        "after_loss": "Answered trials whose previous answered trial, in the same run and context, was a loss.",
+        "win_stay": "The share of after_win trials that repeated the choice (0-1).",
+        "lose_shift": "The share of after_loss trials that changed the choice (0-1).",
+        "accuracy": "The share of answered trials on which the better option was chosen (0-1).",
+        "response_time": "Mean response time, in seconds.",
+    },
+    "exclusions": {
+        "stage": "The level of analysis that left it out.",
+        "item": "What was left out.",
+        "reason": "Why.",
+    },
+    "comparison": {
+        "log_evidence": "Log marginal likelihood, by nested importance sampling; n/a where the fit did not converge.",
+        "log_evidence_error": "Monte Carlo standard error of log_evidence.",
+        "probability": "Posterior probability among the models that converged, from equal prior odds.",
+        "leave_one_out": "The sum over people of the log probability of their choices given everyone else's.",
+        "parameters": "Free parameters of one person.",
+        "converged": "Whether R-hat < 1.05, bulk ESS > 200 and divergences < 0.5%.",
+        "rhat": "The largest rank-normalised split R-hat, over the population and everyone in it.",
+        "ess_bulk": "The smallest bulk effective sample size, over the population and everyone in it.",
+        "divergences": "The share of transitions that diverged (0-1).",
+        "draws": "Draws over all chains.",
+        "slow_participants": "People whose own parameters fail the convergence checks.",
+        "complete": "Whether every model converged, and so took part in the comparison.",
+        "regressors": "Whether this model gave the trial-wise values.",
+    },
+    "population": {
+        "statistic": "mean: a cell's mean, on the natural scale. sd and session_sd: the spread of people and of their "
+        "sessions. slope: the effect of a covariate, per standard deviation if it is numeric. The last three are on the "
+        "scale on which people vary, which is logit, log or identity by default.",
+        "cell": "The group or condition; levels of several factors are joined by a slash.",
+        "covariate": "The covariate of a slope.",
+    },
+    "differences": {
+        "comparison": "The contrast of cell means, on the natural scale.",
+        "p_positive": "The posterior probability that the contrast is above zero.",
+        "kind": "cells, main effect or interaction.",
+    },
+    "runs": {
+        "run": "The run.",
+        "volumes": "Volumes analysed.",
+        "discarded": "Leading volumes left out.",
+        "mean_fd": "Mean framewise displacement, in mm.",
+        "moved": "The share of volumes with framewise displacement > 0.5 mm or standardised DVARS > 1.5 (0-1).",
+        "flagged": "Whether moved is above 0.1.",
+        "largest_vif": "The largest variance inflation factor of any contrast.",
+    },
+    "tests": {
+        "description": "What is tested.",
+        "participants": "People in the test.",
+        "clusters": "Clusters that survive correction.",
+        "smallest_p_fwe": "The smallest family-wise p of any cluster; n/a where no voxel passes the threshold.",
+    },
+    "clusters": {
+        "cluster": "The cluster's number, largest first.",
+        **{axis: f"The peak's {axis} coordinate, in mm." for axis in "xyz"},
+        "peak_z": "The most extreme Z; its sign is the cluster's.",
+        "voxels": "The cluster's extent.",
+        "volume": "The cluster's extent, in cubic mm.",
+        "mean_z": "Mean Z over the cluster.",
+        "p_fwe": "Family-wise p, for both signs together.",
+        "region": "The anatomical region of the peak; n/a without an atlas.",
+    },
+    "descriptions": {"desc_id": "A desc entity of this dataset.", "description": "What it marks."},
+}
+
+
+def column_descriptions(kind: str) -> dict[str, str]:
+    return _SHARED | _BY_KIND.get(kind, {})

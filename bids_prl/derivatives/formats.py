@@ -1,0 +1,68 @@
+"""Results as the bytes of files, each with its sidecar."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from isal import igzip
+
+from bids_prl.derivatives import names
+from bids_prl.derivatives.columns import column_descriptions
+from bids_prl.voxels import Voxels
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 1
+
+Files = dict[str, bytes]
+
+_TEXT_COLUMNS = ["participant_id", "session", "trial_type", "choice", "side", "best", "context", "cell", "item"]
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def tsv_text(table: pd.DataFrame) -> str:
+    return table.to_csv(sep="\t", index=False, na_rep="n/a", float_format="%.9g", lineterminator="\n")
+
+
+def parse_table(content: bytes) -> pd.DataFrame:
+    text = dict.fromkeys(_TEXT_COLUMNS, "str")
+    return pd.read_csv(BytesIO(content), sep="\t", dtype=text, keep_default_na=False, na_values=["n/a"])
+
+
+def table_files(
+    name: str, table: pd.DataFrame, metadata: Mapping[str, Any], columns: Mapping[str, str] | None = None
+) -> Files:
+    """Columns are described by the name's suffix, and by `columns`."""
+    described = {**(columns or {}), **column_descriptions(name.removesuffix(".tsv").rpartition("_")[2])}
+    sidecar = {column: {"Description": described[column]} for column in table.columns}
+    return {name: tsv_text(table).encode(), names.sidecar(name): json_bytes(sidecar | _stamped(metadata))}
+
+
+def map_files(name: str, values: np.ndarray, voxels: Voxels, metadata: Mapping[str, Any]) -> Files:
+    image = nib.Nifti1Image(voxels.unmask(values.astype(np.float32)), voxels.affine)
+    image.header.set_xyzt_units("mm")
+    content = igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+    return {name: content, names.sidecar(name): json_bytes(_stamped(metadata))}
+
+
+def posterior_bytes(tree: "xr.DataTree", metadata: Mapping[str, Any]) -> bytes:
+    tree["posterior"].attrs.update(_stamped(metadata))
+    return bytes(tree.to_netcdf(engine="h5netcdf"))
+
+
+def _stamped(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    return {**metadata, "FormatVersion": FORMAT_VERSION}

@@ -1,0 +1,56 @@
+"""Where each result goes, relative to the output folder."""
+
+from pathlib import PurePosixPath
+
+IGNORED_BY_VALIDATOR = ["group", "*.html", "*_statmap.*", "*_design.*", "*_desc-trials_events.*", "*_glm.json"]
+
+
+def cohort_table(task: str, suffix: str, model: str | None = None) -> str:
+    return f"group/task-{task}{f'_model-{model}' if model else ''}_{suffix}.tsv"
+
+
+def posterior(task: str, model: str) -> str:
+    return f"group/task-{task}_model-{model}_posterior.nc"
+
+
+def fit_record(task: str) -> str:
+    return f"group/task-{task}_fit.json"
+
+
+def fit_store(task: str, fit_hash: str) -> str:
+    return f"group/fits/task-{task}_{fit_hash}"
+
+
+def trial_table(run: str) -> str:
+    """`run` is the key of an events file."""
+    return f"{run}_desc-trials_events.tsv"
+
+
+def design_table(run: str, design: str) -> str:
+    return f"{run}_desc-{design}_design.tsv"
+
+
+def session_prefix(participant_id: str, session: str | None, task: str, space: str) -> str:
+    who = [participant_id, *([session] if session else [])]
+    return f"{'/'.join(who)}/func/{'_'.join(who)}_task-{task}_space-{space}"
+
+
+def group_prefix(task: str, space: str) -> str:
+    return f"group/task-{task}_space-{space}"
+
+
+def glm_record(prefix: str) -> str:
+    return f"{prefix}_glm.json"
+
+
+def statmap(prefix: str, contrast: str, stat: str, test: str | None = None, desc: str | None = None) -> str:
+    entities = {"contrast": contrast, "test": test, "stat": stat, "desc": desc}
+    return "_".join([prefix, *(f"{key}-{value}" for key, value in entities.items() if value), "statmap.nii.gz"])
+
+
+def test_table(prefix: str, contrast: str, test: str, suffix: str) -> str:
+    return f"{prefix}_contrast-{contrast}_test-{test}_{suffix}.tsv"
+
+
+def sidecar(name: str) -> str:
+    return str(PurePosixPath(name.removesuffix(".gz")).with_suffix(".json"))

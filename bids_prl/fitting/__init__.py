@@ -1,0 +1,1 @@
+"""Hierarchical fits of learners, their evidence, and their trial-wise values."""

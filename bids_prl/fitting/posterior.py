@@ -1,0 +1,108 @@
+"""Sampling a hierarchy until it converges."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bids_prl.errors import listed
+from bids_prl.fitting.diagnostics import rhat_and_ess
+from bids_prl.fitting.engine import Engine, Sampling
+from bids_prl.fitting.hierarchy import Hierarchy
+from bids_prl.fitting.nutpie_engine import sample_with_nutpie
+
+log = logging.getLogger(__name__)
+
+MAX_RHAT = 1.05
+MIN_ESS = 200
+MAX_DIVERGING = 0.005
+
+_PILOT = {"chains": 2, "warmup": 100, "draws": 100, "target_accept": 0.8, "max_depth": 6}
+_LONGER = 2.5
+
+
+@dataclass(frozen=True)
+class Posterior:
+    model: Hierarchy
+    sampling: Sampling
+    centring: np.ndarray  # (level, parameter)
+    population: np.ndarray  # (chain, draw, row, parameter)
+    effects: np.ndarray  # (chain, draw, unit, parameter), on the scale on which people vary
+    diverging: np.ndarray  # (chain, draw)
+
+    @cached_property
+    def parameters(self) -> np.ndarray:
+        """The effects on the natural scale."""
+        return self.model.to_natural(self.effects)
+
+    @cached_property
+    def population_diagnostics(self) -> tuple[np.ndarray, np.ndarray]:
+        return rhat_and_ess(self.population)
+
+    @cached_property
+    def unit_diagnostics(self) -> tuple[np.ndarray, np.ndarray]:
+        return rhat_and_ess(self.effects)
+
+    @property
+    def rhat(self) -> float:
+        return float(np.vstack([self.population_diagnostics[0], self.unit_diagnostics[0]]).max())
+
+    @property
+    def ess(self) -> float:
+        return float(np.vstack([self.population_diagnostics[1], self.unit_diagnostics[1]]).min())
+
+    @property
+    def converged(self) -> bool:
+        return self.rhat < MAX_RHAT and self.ess > MIN_ESS and bool(self.diverging.mean() < MAX_DIVERGING)
+
+    @property
+    def slow_people(self) -> list[str]:
+        """Those whose own parameters fail the checks."""
+        rhat, ess = self.unit_diagnostics
+        passes = ((rhat < MAX_RHAT) & (ess > MIN_ESS)).all(axis=1)
+        return list(self.model.cohort.table["participant_id"][~passes].unique())
+
+    def describe_convergence(self) -> str:
+        figures = f"R-hat {self.rhat:.3f}, bulk ESS {self.ess:.0f}, {self.diverging.mean():.2%} divergences"
+        return figures + (f"; slow to mix: {listed(self.slow_people)}" if self.slow_people else "")
+
+
+def sample_posterior(
+    model: Hierarchy, sampling: Sampling, engine: Engine = sample_with_nutpie, max_draws: int = 12_500
+) -> Posterior:
+    """Choose the centring from a pilot, then sample, for longer each time until the checks pass or at `max_draws`."""
+    centring = model.terms.centring
+    points = engine(model, centring, replace(sampling, **_PILOT, label=None)).points  # type: ignore[arg-type]
+    effects = model.effects(points, centring)
+    while True:
+        centring = best_centring(model, points, effects)
+        chains = engine(model, centring, sampling)
+        points, effects = chains.points, model.effects(chains.points, centring)
+        population, units = points[:, :, : model.population_rows].copy(), effects[:, :, -len(model.cohort.table) :]
+        posterior = Posterior(model, sampling, centring, population, units, chains.diverging)
+        if posterior.converged or sampling.draws >= max_draws:
+            return posterior
+        log.info("%s: %s. Sampling again, for longer.", model.learner.name, posterior.describe_convergence())
+        sampling = replace(sampling, draws=min(int(sampling.draws * _LONGER), max_draws), warmup=2 * sampling.warmup)
+        if chains.diverging.mean() >= MAX_DIVERGING / 2:
+            sampling = replace(sampling, target_accept=1 - (1 - sampling.target_accept) / 3)
+
+
+def best_centring(model: Hierarchy, points: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """For each level and parameter, the share of the prior variance that the data remove."""
+    log_sd = points[:, :, model.population_rows - model.levels : model.population_rows]
+    by_level = np.split(effects.var(axis=(0, 1)), [len(model.terms.person_design)])[: model.levels]
+    variance = np.array([level.mean(axis=0) for level in by_level])
+    return np.clip(1 - variance / np.exp(2 * log_sd).mean(axis=(0, 1)), 0, 1)
+
+
+def pooled(draws: np.ndarray) -> np.ndarray:
+    """Chains end to end."""
+    return draws.reshape(-1, *draws.shape[2:])
+
+
+def thinned(draws: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` draws, evenly spaced through all chains."""
+    everything = pooled(draws)
+    return everything[np.linspace(0, len(everything) - 1, min(count, len(everything))).astype(int)]

@@ -1,0 +1,39 @@
+"""A learner's trial-wise values, as it follows people's real choices."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.behavior.choices import Choices
+from bids_prl.codegen.stepper import stepper
+from bids_prl.learners import Learner, write_out
+
+
+def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> pd.DataFrame:
+    """Means over natural-scale draws of shape (draw, unit, parameter), indexed by position in the trial table.
+
+    Besides the learner's own values there are the probabilities of the choice made and of repeating the last one.
+    """
+    player = stepper(write_out(learner, choices.options))
+    parameters = list(np.moveaxis(draws[:, choices.unit], 2, 0))
+    shape = parameters[0].shape
+    state = [np.broadcast_to(value, shape) for value in player.initial(parameters)]
+    columns: dict[str, np.ndarray] = defaultdict(lambda: np.empty(len(choices.rows)))
+    playing = np.arange(len(choices.lengths))
+    starts = choices.starts
+    for t in range(choices.lengths.max()):
+        if not (goes_on := choices.lengths[playing] > t).all():
+            playing = playing[goes_on]
+            parameters, state = ([array[:, goes_on] for array in arrays] for arrays in (parameters, state))
+        trials, shape = starts[playing] + t, parameters[0].shape
+        inputs = {name: values[trials].astype(float) for name, values in choices.inputs.items()}
+        probabilities = player.probabilities(parameters, state, inputs)
+        values = player.values(parameters, state, inputs)
+        for name, marker in (("choice_probability", "chosen"), ("stay_probability", "same_stimulus")):
+            values[name] = sum(p * inputs[f"{marker}_{k}"] for k, p in enumerate(probabilities))
+        for name, value in values.items():
+            columns[name][trials] = np.broadcast_to(value, shape).mean(axis=0)
+        state = [np.broadcast_to(value, shape) for value in player.update(parameters, state, inputs)]
+    columns["stay_probability"][starts] = np.nan
+    return pd.DataFrame(columns, index=choices.rows).sort_index()

@@ -1,0 +1,1 @@
+"""General linear models of runs, sessions and groups."""

@@ -1,0 +1,54 @@
+"""A run's design matrix, built with nilearn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from nilearn.glm.first_level import compute_regressor, make_first_level_design_matrix
+
+_OVERSAMPLING = 50
+_EARLIEST = -24.0  # seconds before the first volume at which an event still counts
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Onsets count from the first stored volume, whatever is discarded."""
+
+    repetition_time: float
+    volumes: int
+    start_time: float | None = None  # when within a volume its data were sampled; the middle by default
+    discarded: int = 0
+
+    @property
+    def frame_times(self) -> np.ndarray:
+        start = self.repetition_time / 2 if self.start_time is None else self.start_time
+        return start + self.repetition_time * np.arange(self.discarded, self.volumes)
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """The times of the events that the kept volumes can show."""
+        return self.frame_times[0] + _EARLIEST, self.frame_times[-1]
+
+
+def design_matrix(
+    events: Mapping[str, pd.DataFrame], timing: Timing, confounds: pd.DataFrame | None = None, high_pass: float = 128.0
+) -> pd.DataFrame:
+    """One row a kept volume. `confounds` has one row a stored volume; `high_pass` is in seconds.
+
+    An event without duration has the area of one that lasts a second, so its effect does not depend on the TR.
+    Regressors that have no events, or only zero heights, get no column.
+    """
+    times = timing.frame_times
+    step = timing.repetition_time / _OVERSAMPLING
+    columns = {}
+    for name, table in events.items():
+        heights = table["modulation"].where(table["duration"] > 0, table["modulation"] / step)
+        if heights.any():
+            condition = (table["onset"].to_numpy(), table["duration"].to_numpy(), heights.to_numpy())
+            matrix, names = compute_regressor(condition, "spm", times, name, _OVERSAMPLING, min_onset=_EARLIEST)
+            columns |= dict(zip(names, matrix.T, strict=True))
+    if confounds is not None:
+        columns |= {name: values.to_numpy(float)[timing.discarded :] for name, values in confounds.items()}
+    drift = make_first_level_design_matrix(times, drift_model="cosine", high_pass=1 / high_pass)
+    return pd.concat([pd.DataFrame(columns, index=times), drift], axis=1)

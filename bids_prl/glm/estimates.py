@@ -1,0 +1,49 @@
+"""A contrast's estimate at each voxel, and the combination of runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from bids_prl.voxels import Voxels
+
+
+@dataclass(frozen=True)
+class Estimate:
+    voxels: Voxels
+    effect: np.ndarray
+    variance: np.ndarray
+    dof: float | np.ndarray
+
+    @property
+    def t(self) -> np.ndarray:
+        return np.divide(self.effect, np.sqrt(self.variance), out=np.zeros(len(self.effect)), where=self.variance > 0)
+
+    @property
+    def z(self) -> np.ndarray:
+        return t_to_z(self.t, self.dof)
+
+    def within(self, voxels: Voxels) -> tuple[np.ndarray, np.ndarray]:
+        """Effect and variance at other voxels of the same grid. A variance of 0 means no data."""
+        return voxels.take(self.voxels.unmask(self.effect)), voxels.take(self.voxels.unmask(self.variance))
+
+
+def t_to_z(t: np.ndarray, dof: float | np.ndarray) -> np.ndarray:
+    """The normal deviate with the same tail probability.
+
+    >>> t_to_z(np.array([-2.228, 0.0]), 10).round(2).tolist()
+    [-1.96, 0.0]
+    """
+    return np.copysign(ndtri(np.maximum(stdtr(dof, -np.abs(t)), 1e-300)), t)
+
+
+def fixed_effects(runs: Sequence[Estimate]) -> Estimate:
+    """The precision-weighted mean where every run has data. As in FSL, the mean costs one degree of freedom."""
+    if len(runs) == 1:
+        return runs[0]
+    covered = np.logical_and.reduce([run.voxels.unmask(run.variance > 0) for run in runs])
+    voxels = Voxels(covered, runs[0].voxels.affine)
+    effects, variances = np.array([run.within(voxels) for run in runs]).swapaxes(0, 1)
+    variance = 1 / (1 / variances).sum(axis=0)
+    return Estimate(voxels, (effects / variances).sum(axis=0) * variance, variance, sum(run.dof for run in runs) - 1)

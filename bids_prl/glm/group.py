@@ -1,0 +1,68 @@
+"""Least squares between people, with a variance for each group."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import null_space, orth
+
+from bids_prl.glm.estimates import Estimate
+from bids_prl.voxels import Voxels
+
+
+@dataclass(frozen=True)
+class GroupModel:
+    """One contrast of a linear model. With one variance group its t is the usual one, and with two means Welch's."""
+
+    design: np.ndarray  # (person, column)
+    contrast: np.ndarray  # (column,)
+    variance_group: np.ndarray  # (person,) 0, 1, ...
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The effect is this combination of people."""
+        return self.contrast @ np.linalg.pinv(self.design)
+
+    @cached_property
+    def residual_maker(self) -> np.ndarray:
+        return _residual_maker(self.design)
+
+    @property
+    def null_residual_maker(self) -> np.ndarray:
+        """For the model in which the contrast is zero."""
+        return _residual_maker(self.design @ null_space(self.contrast[None]))
+
+    @cached_property
+    def membership(self) -> np.ndarray:
+        """Shape (person, group)."""
+        return np.eye(self.variance_group.max() + 1)[self.variance_group]
+
+    @cached_property
+    def dofs(self) -> np.ndarray:
+        return np.diag(self.residual_maker) @ self.membership
+
+    @cached_property
+    def variance_weights(self) -> np.ndarray:
+        """The effect's variance is this combination of the groups' residual sums of squares."""
+        return self.weights**2 @ self.membership / self.dofs
+
+    @property
+    def is_estimable(self) -> bool:
+        return np.allclose(self.weights @ self.design, self.contrast) and bool(self.dofs.min() > 1 - 1e-6)
+
+    def statistics(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Effect, variance and Satterthwaite's degrees of freedom, for values of shape (voxel, person)."""
+        residuals = values @ self.residual_maker.astype(values.dtype)
+        residuals *= residuals
+        parts = (residuals @ (self.membership * self.variance_weights).astype(values.dtype)).astype(float)
+        variance = parts @ np.ones(len(self.dofs))
+        dof = np.divide(variance**2, parts**2 @ (1 / self.dofs), out=np.ones(len(values)), where=variance > 0)
+        return values @ self.weights.astype(values.dtype), variance, dof
+
+    def fit(self, values: np.ndarray, voxels: Voxels) -> Estimate:
+        return Estimate(voxels, *self.statistics(values.astype(float)))
+
+
+def _residual_maker(design: np.ndarray) -> np.ndarray:
+    basis = orth(design) if design.size else design
+    return np.eye(len(design)) - basis @ basis.T

@@ -1,0 +1,1 @@
+"""The analysis levels. Each one reads, calls and writes; none does arithmetic."""

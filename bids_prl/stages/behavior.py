@@ -1,0 +1,114 @@
+"""The behavior level: one fit of the whole cohort, made once however many jobs ask for it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from bids_prl import __version__
+from bids_prl.derivatives import names
+from bids_prl.derivatives.fit_store import StoredFit
+from bids_prl.derivatives.formats import digest, tsv_text
+from bids_prl.derivatives.output import Output
+from bids_prl.errors import DataError, MissingInputError, listed
+from bids_prl.exclusions import announce
+from bids_prl.stages.inputs import Inputs
+
+log = logging.getLogger(__name__)
+
+
+def run_behavior(inputs: Inputs) -> StoredFit:
+    """The fit of --fit-dir, or the cohort's own, made unless it exists."""
+    job = inputs.job
+    if job.fit_dir:
+        return given_fit(inputs, job.fit_dir)
+    from bids_prl.stages.cohort_fit import CohortFit  # SymPy and numba are slow to import
+
+    work = CohortFit(inputs)
+    identity = {"Task": inputs.task, "InputsHash": inputs_hash(inputs), "Seed": job.seed}
+    identity["FitHash"] = digest(identity, work.learner_sources, __version__)
+    fit = StoredFit(job.output.root / names.fit_store(inputs.task, str(identity["FitHash"])))
+    job.output.prepare({})
+    announce(inputs.exclusions)
+    with _one_at_a_time(fit.folder.parent / f".task-{inputs.task}.lock"):
+        if fit.exists:
+            log.info("The fit is up to date.")
+        else:
+            with fit.create() as writer:
+                work.write(writer, identity)
+        fit.publish(job.output)
+    for caveat in fit.details["Caveats"]:
+        log.warning("%s", caveat)
+    _require_regressors(fit, job.output)
+    log.info("Regressors come from %s. Tables: %s", fit.details["Model"], job.output.root / "group")
+    return fit
+
+
+def existing_fit(inputs: Inputs) -> StoredFit:
+    """The fit that the maps were made with, provided that it still describes the data."""
+    job = inputs.job
+    if job.fit_dir:
+        return given_fit(inputs, job.fit_dir)
+    fit = StoredFit.published_in(job.output, inputs.task)
+    if fit is None:
+        raise MissingInputError(
+            f"{job.output.root} has no fit of task {inputs.task}. Run the level `participant` first, "
+            "or give the --fit-dir that it used."
+        )
+    if fit.details["InputsHash"] != inputs_hash(inputs):
+        raise DataError(
+            f"{job.output.root}: the events, the cohort or the study description have changed since the fit. "
+            "Give the same --config as before, or run the level `participant` again."
+        )
+    return fit
+
+
+def given_fit(inputs: Inputs, folder: Path) -> StoredFit:
+    fit = StoredFit.published_in(Output(folder), inputs.task)
+    if fit is None:
+        raise MissingInputError(
+            f"--fit-dir {folder} has no fit of task {inputs.task}. Give the output folder of `behavior`."
+        )
+    if differing := [p for p, trials in inputs.trial_hashes.items() if fit.details["Trials"].get(p) != trials]:
+        raise DataError(
+            f"--fit-dir {folder} was not fitted to the present trials of {listed(differing)}. "
+            "Give the same --config as for the fit, or run the level `behavior` again."
+        )
+    _require_regressors(fit, Output(folder))
+    return fit
+
+
+def inputs_hash(inputs: Inputs) -> str:
+    cohort, options = inputs.cohort, inputs.job.study.fit
+    roles = [cohort.between, cohort.within, cohort.covariates]
+    left_out = [vars(exclusion) for exclusion in inputs.exclusions]
+    # Defaults are left out, so that a new option does not outdate stored fits.
+    return digest(
+        inputs.trial_hashes, tsv_text(cohort.table), roles, left_out, options.model_dump(exclude_defaults=True)
+    )
+
+
+def _require_regressors(fit: StoredFit, output: Output) -> None:
+    if fit.details["Model"] is None:
+        raise DataError(
+            f"{output.root / names.cohort_table(fit.details['Task'], 'comparison')}: no model that could give the "
+            "regressors has converged. Raise `max_draws` under [fit], or exclude the slow_participants named there."
+        )
+
+
+@contextmanager
+def _one_at_a_time(path: Path) -> Iterator[None]:
+    """The lock only saves work. It dies with its job."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        log.info("Waiting for another job to finish the cohort's fit.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

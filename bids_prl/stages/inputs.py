@@ -1,0 +1,82 @@
+"""The behavioural data of a job, read and checked before any long work starts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from bids_prl.cohort import Cohort
+from bids_prl.dataset.events import read_trials
+from bids_prl.dataset.layout import BidsFile
+from bids_prl.dataset.participants import listed_people, read_cohort
+from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, matching
+from bids_prl.derivatives.formats import digest, tsv_text
+from bids_prl.errors import NothingSelectedError
+from bids_prl.exclusions import Exclusion
+from bids_prl.stages.job import Job
+
+
+@dataclass(frozen=True)
+class Inputs:
+    job: Job
+    found: list[BidsFile]  # every events file of the task
+    runs: list[BidsFile]  # those with answered trials, less the study's exclusions
+    trials: pd.DataFrame  # with the runs that have only misses
+    exclusions: list[Exclusion]
+    whole_cohort: bool
+
+    @property
+    def task(self) -> str:
+        return self.runs[0].entities["task"]
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        answered = self.trials[self.trials["choice"].notna()]
+        sessions = answered.filter(["participant_id", "session"]).drop_duplicates()
+        return read_cohort(self.job.bids_dir, sessions, self.job.study.cohort)
+
+    @cached_property
+    def trial_hashes(self) -> dict[str, str]:
+        """By person, from their own columns alone, so that a job that sees one person gets the same hash."""
+        by_person = self.trials.groupby("participant_id")
+        return {str(person): digest(tsv_text(trials.dropna(axis=1, how="all"))) for person, trials in by_person}
+
+    def imaged_runs(self) -> tuple[list[BidsFile], list[Exclusion]]:
+        """The runs of this job that should have images, and why the others that it sees have none."""
+        patterns = self.job.study.first_level.exclude
+        excluded = set(matching(self.found, patterns, "`exclude` under [first_level]", self.whole_cohort))
+        selected = set(self.job.select(self.found))
+        runs, exclusions = [], []
+        for run in self.runs:
+            if run in excluded:
+                reason = "its images are excluded by the study description"
+            elif run.path.parent.name != "func":
+                reason = "its events are not in a func folder"
+            elif run not in selected:
+                reason = "not selected on the command line"
+            else:
+                runs.append(run)
+                continue
+            exclusions.append(Exclusion(run.participant_id, "participant", run.stem, reason))
+        return runs, exclusions
+
+
+def read_inputs(job: Job, whole_cohort: bool = True) -> Inputs:
+    study = job.study
+    found = find_runs(job.bids_dir, study.task, study.events, () if whole_cohort else job.participants)
+    job.select(found)
+    excluded = matching(found, study.cohort.exclude, "`exclude` under [cohort]", whole_cohort)
+    runs = [run for run in found if run not in excluded]
+    if not runs:
+        raise NothingSelectedError(f"`exclude` under [cohort] leaves no events in {job.bids_dir}. Exclude fewer.")
+    if study.fit.reset == "session":
+        runs = in_order_of_acquisition(runs)
+    trials, exclusions = read_trials(runs, study.events)
+    answered = set(trials["run"][trials["choice"].notna()])
+    absent = set(listed_people(job.bids_dir)) - {run.participant_id for run in found} if whole_cohort else set()
+    exclusions += [
+        *(Exclusion(person, "behavior", person, "no events file for this task") for person in sorted(absent)),
+        *(Exclusion(run.participant_id, "behavior", run.stem, "excluded by the study description") for run in excluded),
+        *(Exclusion(r.participant_id, "behavior", r.stem, "no answered trial") for r in runs if r.key not in answered),
+    ]
+    return Inputs(job, found, [run for run in runs if run.key in answered], trials, exclusions, whole_cohort)

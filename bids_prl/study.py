@@ -1,0 +1,178 @@
+"""The study description: every option, its default and its meaning. Nothing in it is evaluated as code."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _as_column(value: Any) -> Any:
+    if value is False:
+        return None
+    return {"column": value} if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class Column(Section):
+    """Where one field of a trial is found. A plain string stands for `column`."""
+
+    column: str
+    """The column's name, in any case."""
+    rows: dict[str, Texts] = {}
+    """Take the value from the trial's first row that matches these. Needs `trial`."""
+    map: dict[str, Text] = {}
+    """Replace these values."""
+    missing: Texts = ()
+    """Values that mean n/a, such as -99."""
+    unit: Literal["s", "ms"] = "s"
+    """The unit of a time."""
+    after_onset: bool = False
+    """The time counts from the trial's onset, not from the start of the run."""
+
+
+Required = Annotated[Column, BeforeValidator(_as_column)]
+Optional = Annotated[Column | None, BeforeValidator(_as_column)]
+
+
+class Events(Section):
+    """How events files become trials. A field defaults to the column of its own name; `false` ignores that column."""
+
+    folder: str | None = None
+    """Read events from this kind of folder alone, such as "func". By default, from any."""
+    rows: dict[str, Texts] = {}
+    """Keep the rows that have one of the listed values in each of these columns. One row must remain for each trial."""
+    trial: Texts = ()
+    """The column or columns that number the trials, where a trial has several rows."""
+    onset: Required = Column(column="onset")
+    """When the options appeared."""
+    duration: Optional = Column(column="duration")
+    """Copied to the trial tables."""
+    choice: Required = Column(column="choice")
+    """The identity of the chosen stimulus."""
+    outcome: Required = Column(column="outcome")
+    """The feedback given."""
+    side: Optional = Column(column="side")
+    """The side of the chosen stimulus, for side stickiness."""
+    best: Optional = Column(column="best")
+    """The better option, coded as `choice` is."""
+    context: Optional = Column(column="context")
+    """The pair or cue, where several are learned side by side."""
+    feedback_onset: Optional = Column(column="feedback_onset")
+    """When feedback appeared. Images cannot be analysed without it."""
+    response_time: Optional = Column(column="response_time")
+    """The time from onset to response."""
+    win: Texts = ()
+    """The outcomes that are wins. Inferred for the words win and loss, and for two numbers of which one is positive."""
+    loss: Texts = ()
+    """The outcomes that are losses."""
+    missed: dict[str, Texts] = {}
+    """A trial is missed where any of these columns has a listed value, or its choice or outcome is n/a."""
+    options: Texts = ()
+    """The valid choices. Needed only where one of more than two is so rare or unrewarded that it looks like a miss."""
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {name: value for name, value in self if isinstance(value, Column)}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Events":
+        if bool(self.win) != bool(self.loss) or set(self.win) & set(self.loss):
+            raise ValueError("give both win and loss, with no value in common")
+        for name, column in self.columns.items():
+            if column.rows and not self.trial:
+                raise ValueError(f"{name} is on another row, so name the column that numbers the trials as `trial`")
+        return self
+
+
+class CohortOptions(Section):
+    """Who is compared."""
+
+    between: Texts | None = None
+    """Columns of participants.tsv that form groups. By default `group`, where that column has values."""
+    within: Texts = ()
+    """Columns of sessions.tsv that form conditions, or "session" itself. Each session then has its own parameters."""
+    covariates: Texts = ()
+    """Columns of either table to adjust for, in the fit and in the group GLM."""
+    exclude: Texts = ()
+    """People, sessions or runs to leave out of everything, such as "sub-07" or "sub-08_ses-2_run-1"."""
+
+
+class FitOptions(Section):
+    """Which learners are fitted, and how."""
+
+    models: Texts = ()
+    """By default, every model of Zühlsdorff et al. that the columns allow."""
+    regressors: str | None = None
+    """The model that gives the regressors. By default, the one with most evidence."""
+    pooling: Literal["hierarchical"] = "hierarchical"
+    """People are drawn from their group's distribution."""
+    reset: Literal["run", "session"] = "run"
+    """When learned values start afresh."""
+    chains: int = Field(4, ge=2, le=64)
+    """Markov chains."""
+    draws: int = Field(2000, ge=100, le=100_000)
+    """Draws in each chain at the first attempt."""
+    max_draws: int = Field(12_500, ge=100, le=100_000)
+    """A fit that has not converged is sampled again for longer, up to this many draws in each chain."""
+    target_accept: float = Field(0.9, gt=0.5, lt=1)
+    """The sampler's target acceptance rate at the first attempt."""
+
+
+class FirstLevelOptions(Section):
+    """Each person's GLM."""
+
+    values: Literal["cohort", "own"] = "cohort"
+    """Regressors come from one parameter set for the whole cohort, or from each person's own posterior."""
+    smoothing: float = Field(6.0, ge=0, le=30)
+    """The Gaussian kernel's full width at half maximum, in mm."""
+    high_pass: float = Field(128.0, ge=16)
+    """Drifts slower than this many seconds are removed."""
+    confounds: Texts = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
+    """Columns of fMRIPrep's confounds table."""
+    noise: Literal["arma", "ar1", "ols"] = "arma"
+    """ARMA(1,1) prewhitening. The other two give nilearn's results, and too many false positives."""
+    exclude: Texts = ()
+    """People, sessions or runs whose images are left out. Their choices still count in the fit."""
+
+
+class GroupOptions(Section):
+    """Tests between people."""
+
+    cluster_z: float = Field(3.1, ge=1, le=7)
+    """Voxels with |Z| above this form clusters."""
+    alpha: float = Field(0.05, gt=0, le=1)
+    """The family-wise error rate of each test, for both signs together."""
+    permutations: int = Field(5000, ge=100, le=1_000_000)
+    """Sign flips for each test."""
+    connectivity: Literal[6, 18, 26] = 26
+    """The neighbours that join a cluster."""
+
+
+class Study(Section):
+    """Keys that come before any section."""
+
+    extends: str | None = None
+    """A shipped description to build on. Sections are merged key by key."""
+    task: str | None = None
+    """The task, as `--task`. By default, the one task whose events have choices."""
+    space: str | None = None
+    """fMRIPrep's output space, as `--space`."""
+    events: Events = Events()
+    cohort: CohortOptions = CohortOptions()
+    fit: FitOptions = FitOptions()
+    first_level: FirstLevelOptions = FirstLevelOptions()
+    group: GroupOptions = GroupOptions()

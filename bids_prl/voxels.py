@@ -1,0 +1,59 @@
+"""The voxels of a mask: the link between flat arrays of values and places in a brain."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
+
+
+@dataclass(frozen=True)
+class Voxels:
+    """Values are ordered as NIfTI stores them, with x fastest."""
+
+    mask: np.ndarray  # (x, y, z) bool
+    affine: np.ndarray
+
+    @cached_property
+    def flat(self) -> np.ndarray:
+        return np.flatnonzero(self.mask.T)
+
+    @cached_property
+    def indices(self) -> np.ndarray:
+        """Shape (voxel, 3)."""
+        return np.column_stack(np.unravel_index(self.flat, self.mask.shape, order="F"))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return voxel_sizes(self.affine)
+
+    @property
+    def volume(self) -> float:
+        """Of one voxel, in mm³."""
+        return float(abs(np.linalg.det(self.affine[:3, :3])))
+
+    def __len__(self) -> int:
+        return len(self.flat)
+
+    def coordinates(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return apply_affine(self.affine, self.indices[which])
+
+    def take(self, volume: np.ndarray) -> np.ndarray:
+        return volume.T.ravel()[self.flat]
+
+    def unmask(self, values: np.ndarray) -> np.ndarray:
+        """A volume that is zero outside the mask."""
+        volume = np.zeros(self.mask.size, values.dtype)
+        volume[self.flat] = values
+        return volume.reshape(self.mask.shape, order="F")
+
+    def subset(self, keep: np.ndarray) -> "Voxels":
+        return Voxels(self.unmask(keep), self.affine)
+
+    def on_grid(self, shape: tuple[int, ...], affine: np.ndarray) -> bool:
+        return self.mask.shape == tuple(shape[:3]) and np.allclose(self.affine, affine, atol=1e-3)
+
+
+def blocks(count: int, size: int = 512) -> list[slice]:
+    """Slices that cover `count` items, to keep working arrays in the processor's cache."""
+    return [slice(first, first + size) for first in range(0, count, size)]

@@ -1,0 +1,1 @@
+"""The study descriptions that ship with bids_prl."""
