@@ -2,9 +2,9 @@
 
 import hashlib
 import importlib.util
-import inspect
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
@@ -17,9 +17,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("BIDS_PRL_CACHE") or user_cache_path("bids_prl"))
 
 
-def load_module(name: str, source: str, *calls: ModuleType) -> ModuleType:
-    """Import generated source. numba's cache overlooks changes in what it `calls`, so the name tracks them."""
-    digest = hashlib.sha256("".join([source, *map(inspect.getsource, calls)]).encode()).hexdigest()
+def load_module(name: str, source: str, callees: Iterable[str]) -> ModuleType:
+    """Import generated source. numba's cache overlooks changes in files that it calls, so the name tracks them."""
+    digest = hashlib.sha256(
+        "".join([source, *(Path(file).read_text("utf-8") for file in callees)]).encode()
+    ).hexdigest()
     module_name = f"bids_prl_{name}_{digest[:16]}"
     if module_name not in sys.modules:
         path = cache_folder() / "kernels" / f"{module_name}.py"

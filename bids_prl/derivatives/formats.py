@@ -52,11 +52,14 @@ def table_files(
     return {name: tsv_text(table).encode(), names.sidecar(name): json_bytes(sidecar | _stamped(metadata))}
 
 
+def nifti_bytes(image: nib.Nifti1Image) -> bytes:
+    return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+
+
 def map_files(name: str, values: np.ndarray, voxels: Voxels, metadata: Mapping[str, Any]) -> Files:
     image = nib.Nifti1Image(voxels.unmask(values.astype(np.float32)), voxels.affine)
     image.header.set_xyzt_units("mm")
-    content = igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
-    return {name: content, names.sidecar(name): json_bytes(_stamped(metadata))}
+    return {name: nifti_bytes(image), names.sidecar(name): json_bytes(_stamped(metadata))}
 
 
 def posterior_bytes(tree: "xr.DataTree", metadata: Mapping[str, Any]) -> bytes:

@@ -117,10 +117,15 @@ def expand(point: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled
 def pull_back(
-    point: np.ndarray, terms: Terms, scores: np.ndarray, slopes: np.ndarray, likelihood: np.ndarray
-) -> tuple[float, np.ndarray]:
+    point: np.ndarray,
+    terms: Terms,
+    scores: np.ndarray,
+    slopes: np.ndarray,
+    likelihood: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
     """Add the prior to a kernel's result, and carry its gradient back through `to_natural` and `expand`."""
-    gradient = np.zeros(point.shape)
+    gradient.fill(0.0)
     _, coefficient_slopes = coefficients_of(point, terms)
     coefficients, levels, people = len(coefficient_slopes), len(terms.centring), len(terms.person_design)
     stored = gradient[coefficients + levels :]  # holds d/d(effect) until its row's turn
@@ -146,4 +151,4 @@ def pull_back(
                     gradient[k, p] += design[i, k] * by_centre * coefficient_slopes[k, p]
                 if level:
                     stored[terms.person[i], p] += by_centre
-    return total + population_prior(point, terms, gradient), gradient.ravel()
+    return total + population_prior(point, terms, gradient)

@@ -41,7 +41,7 @@ class Likelihood:
         equations = write_out(learner, choices.options)
         self.learner, self.choices = learner, choices
         self.blocks = _pack(choices, equations.input_names)
-        self.kernel = load_module(learner.name, kernel_source(equations), vector_math)
+        self.kernel = load_module(learner.name, kernel_source(equations), [vector_math.__file__])
         self._shape = (len(choices.units), len(learner.parameters))
 
     def __call__(self, parameters: np.ndarray) -> np.ndarray:

@@ -1,57 +1,75 @@
 """The default engine: nutpie's NUTS on the numba kernel."""
 
+import dataclasses
 import warnings
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
+from numba import carray, cfunc, types
 
 from bids_prl.fitting.engine import Chains, Sampling
 from bids_prl.fitting.hierarchy import Hierarchy
+from bids_prl.fitting.native import DOUBLES, NativeDensity
 from bids_prl.progress import progress_bar
 
 
 def sample_with_nutpie(model: Hierarchy, centring: np.ndarray, sampling: Sampling) -> Chains:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ announces its next version
         import nutpie  # slow to import, and not needed where a fit is reused
-        from nutpie.compiled_pyfunc import from_pyfunc
 
-    def start(seed: int) -> np.ndarray:
-        return model.starting_point(centring, np.random.default_rng(seed)).ravel()
-
-    log_density = model.log_density(centring)
-    size = len(start(0))
-    log_density(start(0))  # compile here, where an error or Ctrl-C reaches the caller
-
+    density = model.log_density(centring)
+    sampler = nutpie.sample(
+        _for_nutpie(model, centring, density),
+        chains=sampling.chains,
+        tune=sampling.warmup,
+        draws=sampling.draws,
+        target_accept=sampling.target_accept,
+        maxdepth=sampling.max_depth,
+        seed=sampling.seed,
+        cores=min(sampling.threads, sampling.chains),
+        save_warmup=False,
+        progress_bar=False,
+        blocking=False,
+    )
+    trace = None
     with progress_bar(sampling.label, sampling.chains * (sampling.warmup + sampling.draws)) as bar:
-
-        def record(x: np.ndarray) -> dict[str, np.ndarray]:
-            bar.update()
-            return {"x": x}
-
-        trace = nutpie.sample(
-            from_pyfunc(
-                ndim=size,
-                make_logp_fn=lambda: log_density,
-                make_expand_fn=lambda *seeds_and_chain: record,
-                expanded_dtypes=[np.dtype(float)],
-                expanded_shapes=[(size,)],
-                expanded_names=["x"],
-                make_initial_point_fn=start,
-            ),
-            chains=sampling.chains,
-            tune=sampling.warmup,
-            draws=sampling.draws,
-            target_accept=sampling.target_accept,
-            maxdepth=sampling.max_depth,
-            seed=sampling.seed,
-            cores=min(sampling.threads, sampling.chains),
-            save_warmup=False,
-            progress_bar=False,
-            blocking=False,  # a blocking call answers Ctrl-C with a partial trace
-        )
         try:
-            trace = trace.wait()
+            while trace is None:
+                with suppress(TimeoutError):
+                    trace = sampler.wait(timeout=0.2)
+                bar.update((density.data[0] if trace is None else bar.total) - bar.n)
         except KeyboardInterrupt:
-            trace.cancel()
+            sampler.cancel()
             raise
     points = trace["posterior"]["x"].to_numpy().reshape(sampling.chains, sampling.draws, *model.shape)
     return Chains(points, trace["sample_stats"]["diverging"].to_numpy())
+
+
+def _for_nutpie(model: Hierarchy, centring: np.ndarray, density: NativeDensity) -> Any:
+    """nutpie takes C functions through the class that it fills for PyMC. pyproject.toml pins the versions tried."""
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    size = int(np.prod(model.shape))
+    unused = dict.fromkeys(f.name for f in dataclasses.fields(CompiledPyMCModel) if f.default is dataclasses.MISSING)
+    used = {
+        "compiled_logp_func": density.function,
+        "compiled_expand_func": _keep_draw,
+        "initial_point_func": lambda seed: model.starting_point(centring, np.random.default_rng(seed)).ravel(),
+        "user_data": density.data,
+        "n_expanded": size,
+        "shape_info": (["x"], None, [(size,)]),
+        "dims": {},
+        "_coords": {},
+        "_n_dim": size,
+    }
+    fields: dict[str, Any] = unused | used
+    return CompiledPyMCModel(**fields)
+
+
+@cfunc(types.int64(types.uint64, types.uint64, DOUBLES, DOUBLES, types.voidptr), cache=True)
+def _keep_draw(size: int, _: int, x: Any, out: Any, data: Any) -> int:
+    for i in range(size):
+        out[i] = x[i]
+    carray(data, 1, np.int64)[0] += 1  # for the progress bar alone, so a lost count does no harm
+    return 0
