@@ -122,13 +122,13 @@ class FitOptions(Section):
     """People are drawn from their group's distribution."""
     reset: Literal["run", "session"] = "run"
     """When learned values start afresh."""
-    chains: int = Field(4, ge=2, le=64)
+    chains: int = Field(default=4, ge=2, le=64)
     """Markov chains."""
-    draws: int = Field(2000, ge=100, le=100_000)
+    draws: int = Field(default=2000, ge=100, le=100_000)
     """Draws in each chain at the first attempt."""
-    max_draws: int = Field(12_500, ge=100, le=100_000)
+    max_draws: int = Field(default=12_500, ge=100, le=100_000)
     """A fit that has not converged is sampled again for longer, up to this many draws in each chain."""
-    target_accept: float = Field(0.9, gt=0.5, lt=1)
+    target_accept: float = Field(default=0.9, gt=0.5, lt=1)
     """The sampler's target acceptance rate at the first attempt."""
 
 
@@ -137,9 +137,9 @@ class FirstLevelOptions(Section):
 
     values: Literal["cohort", "own"] = "cohort"
     """Regressors come from one parameter set for the whole cohort, or from each person's own posterior."""
-    smoothing: float = Field(6.0, ge=0, le=30)
+    smoothing: float = Field(default=6.0, ge=0, le=30)
     """The Gaussian kernel's full width at half maximum, in mm."""
-    high_pass: float = Field(128.0, ge=16)
+    high_pass: float = Field(default=128.0, ge=16)
     """Drifts slower than this many seconds are removed."""
     confounds: Texts = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
     """Columns of fMRIPrep's confounds table."""
@@ -152,11 +152,11 @@ class FirstLevelOptions(Section):
 class GroupOptions(Section):
     """Tests between people."""
 
-    cluster_z: float = Field(3.1, ge=1, le=7)
+    cluster_z: float = Field(default=3.1, ge=1, le=7)
     """Voxels with |Z| above this form clusters."""
-    alpha: float = Field(0.05, gt=0, le=1)
+    alpha: float = Field(default=0.05, gt=0, le=1)
     """The family-wise error rate of each test, for both signs together."""
-    permutations: int = Field(5000, ge=100, le=1_000_000)
+    permutations: int = Field(default=5000, ge=100, le=1_000_000)
     """Sign flips for each test."""
     connectivity: Literal[6, 18, 26] = 26
     """The neighbours that join a cluster."""

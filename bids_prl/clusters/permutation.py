@@ -17,7 +17,7 @@ _ROUNDING_MARGIN = 0.999
 
 
 def sign_flips(people: int, count: int, seed: int) -> np.ndarray:
-    return np.random.default_rng(seed).choice(np.float32([-1, 1]), (count, people))
+    return np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), (count, people))
 
 
 def largest_clusters(

@@ -30,7 +30,10 @@ def load_module(name: str, source: str, callees: Iterable[str]) -> ModuleType:
         spec = importlib.util.spec_from_file_location(module_name, path)
         assert spec is not None
         assert spec.loader is not None
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        sys.modules[module_name] = module
+        sys.modules[module_name] = importlib.util.module_from_spec(spec)  # numba's cache finds it by this name
+        try:
+            spec.loader.exec_module(sys.modules[module_name])
+        except BaseException:
+            del sys.modules[module_name]
+            raise
     return sys.modules[module_name]

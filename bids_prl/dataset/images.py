@@ -48,14 +48,14 @@ class Image:
         if not voxels.on_grid(self.shape, self.affine):
             raise DataError(
                 f"{self.path} is not on the grid of {source}: their shapes ({self.shape}, {voxels.mask.shape}) or "
-                "affines differ. Use one standard space and resolution throughout, as in --space MNI152NLin2009cAsym:res-2."
+                "affines differ. Use one space and resolution throughout, as in --space MNI152NLin2009cAsym:res-2."
             )
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (ImageFileError, HeaderDataError, EOFError, igzip.BadGzipFile, isal_zlib.error, ZlibError) as error:
+        except (ImageFileError, HeaderDataError, EOFError, igzip.BadGzipFile, isal_zlib.IsalError, ZlibError) as error:
             raise DataError(
                 f"{self.path}: the image is damaged ({error}). Copy it again, or rerun what made it."
             ) from None

@@ -51,7 +51,7 @@ def in_order_of_acquisition(runs: Sequence[BidsFile]) -> list[BidsFile]:
     ordered = []
     for session in by_session(runs).values():
         times = {run: _acquisition_time(run) for run in session}
-        ordered += session if None in times.values() else sorted(session, key=times.__getitem__)
+        ordered += session if None in times.values() else sorted(session, key=lambda run: pd.Timestamp(times[run]))
     return ordered
 
 

@@ -47,7 +47,6 @@ def _run(arguments: argparse.Namespace) -> None:
         verdict = "MISSED" if not row.found else "found" if row.planted else "NOT PLANTED"
         print(f"{verdict:<12}{row.effect:<56}{row.result}")
     planted = findings[findings["planted"]]
-    print(
-        f"\nFound {planted['found'].sum()} of {len(planted)} planted effects, and {len(findings) - len(planted)} others."
-    )
+    others = len(findings) - len(planted)
+    print(f"\nFound {planted['found'].sum()} of {len(planted)} planted effects, and {others} others.")
     print(f"The results are in {root / 'results'}")

@@ -42,9 +42,7 @@ def _clusters(results: Path) -> Iterator[Finding]:
         peaks, explained = clusters[["x", "y", "z"]].to_numpy(float), np.zeros(len(clusters), bool)
         for region in truth.REGIONS:
             if sign := np.sign(region.contrasts.get(row.contrast, 0) * _amplitude(region, row.test)):
-                hits = (np.linalg.norm(peaks - region.centre, axis=1) <= truth.RADIUS) & (
-                    sign * clusters["peak_z"] > 0
-                )
+                hits = (np.linalg.norm(peaks - region.centre, axis=1) <= truth.RADIUS) & (sign * clusters["peak_z"] > 0)
                 explained |= hits
                 yield f"{row.contrast}, {row.test}: {region.name}", _describe(clusters[hits]), True, bool(hits.any())
         for index in np.flatnonzero(~explained):

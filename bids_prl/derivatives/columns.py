@@ -75,8 +75,8 @@ _BY_KIND = {
     },
     "population": {
         "statistic": "mean: a cell's mean, on the natural scale. sd and session_sd: the spread of people and of their "
-        "sessions. slope: the effect of a covariate, per standard deviation if it is numeric. The last three are on the "
-        "scale on which people vary, which is logit, log or identity by default.",
+        "sessions. slope: the effect of a covariate, per standard deviation if it is numeric. The last three are on "
+        "the scale on which people vary, which is logit, log or identity by default.",
         "cell": "The group or condition; levels of several factors are joined by a slash.",
         "covariate": "The covariate of a slope.",
     },

@@ -16,6 +16,7 @@ _POPULATION_DRAWS = 400
 _PERSON_DRAWS = 200
 _FROM_PRIOR = 0.2  # these draws bound the weights where a person's likelihood is far from Gaussian
 _TAILS = 10
+_WIDE = 0.25
 _TARGET_ERROR = 0.1
 _MAX_ROUNDS = 8
 
@@ -35,20 +36,18 @@ def nested_evidence(posterior: Posterior, seed: int = 0, threads: int = 1, label
     blocks = PersonBlocks(posterior)
     shape = posterior.population.shape[2:]
     draws = pooled(posterior.population).reshape(-1, np.prod(shape))
-    proposal = stats.multivariate_t(draws.mean(axis=0), np.cov(draws.T) * (_TAILS - 2) / _TAILS, df=_TAILS)
+    proposal = _Proposal(draws)
     rng = np.random.default_rng(seed)
 
     def integrate(job: tuple[np.ndarray, np.random.Generator]) -> tuple[float, np.ndarray]:
         population, stream = job
         log_prior, people = _integrate_people(blocks, population.reshape(shape), stream)
-        return log_prior - proposal.logpdf(population), people
+        return log_prior - proposal.log_density(population), people
 
     results: list[tuple[float, np.ndarray]] = []
     for _ in range(_MAX_ROUNDS):
-        populations = proposal.rvs(_POPULATION_DRAWS, random_state=rng)
-        results += parallel_map(
-            integrate, list(zip(populations, rng.spawn(len(populations)), strict=True)), threads, label
-        )
+        jobs = zip(proposal.draw(_POPULATION_DRAWS, rng), rng.spawn(_POPULATION_DRAWS), strict=True)
+        results += parallel_map(integrate, list(jobs), threads, label)
         log_ratios, people = map(np.array, zip(*results, strict=True))
         log_weights = log_ratios + people.sum(axis=1)
         weights = np.exp(log_weights - log_weights.max())
@@ -57,6 +56,22 @@ def nested_evidence(posterior: Posterior, seed: int = 0, threads: int = 1, label
             break
     total = logsumexp(log_weights)
     return Evidence(total - np.log(len(weights)), error, total - logsumexp(log_weights[:, None] - people, axis=0))
+
+
+class _Proposal:
+    """A t fitted to the posterior, and a wider one that reaches the posteriors that lack one person."""
+
+    def __init__(self, draws: np.ndarray) -> None:
+        mean, covariance = draws.mean(axis=0), np.cov(draws.T)
+        self._fitted = stats.multivariate_t(mean, covariance * (_TAILS - 2) / _TAILS, df=_TAILS)
+        self._wide = stats.multivariate_t(mean, covariance * (1 + 8 / len(mean)), df=_TAILS / 2)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        wide = round(_WIDE * count)
+        return np.vstack([self._fitted.rvs(count - wide, random_state=rng), self._wide.rvs(wide, random_state=rng)])
+
+    def log_density(self, x: np.ndarray) -> float:
+        return np.logaddexp(np.log(1 - _WIDE) + self._fitted.logpdf(x), np.log(_WIDE) + self._wide.logpdf(x))
 
 
 def _integrate_people(

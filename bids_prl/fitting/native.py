@@ -36,8 +36,8 @@ from {kernel} import log_likelihood_and_gradient
 @cfunc(SIGNATURE, cache=True, error_model="numpy")
 def log_density(size, x, gradient_out, value_out, data):
     terms, blocks = unpack(data)
-    width = len(terms.family)
-    point, gradient = carray(x, (np.int64(size) // width, width)), carray(gradient_out, (np.int64(size) // width, width))
+    shape = np.int64(size) // len(terms.family), len(terms.family)
+    point, gradient = carray(x, shape), carray(gradient_out, shape)
     effects, scores = expand(point, terms)
     parameters, slopes = to_natural(effects[-len(terms.person) :], terms)
     value_out[0] = pull_back(point, terms, scores, slopes, log_likelihood_and_gradient(parameters, blocks), gradient)

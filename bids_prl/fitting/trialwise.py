@@ -31,7 +31,7 @@ def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> p
         probabilities = player.probabilities(parameters, state, inputs)
         values = player.values(parameters, state, inputs)
         for name, marker in (("choice_probability", "chosen"), ("stay_probability", "same_stimulus")):
-            values[name] = sum(p * inputs[f"{marker}_{k}"] for k, p in enumerate(probabilities))
+            values[name] = np.sum([p * inputs[f"{marker}_{k}"] for k, p in enumerate(probabilities)], axis=0)
         for name, value in values.items():
             columns[name][trials] = np.broadcast_to(value, shape).mean(axis=0)
         state = [np.broadcast_to(value, shape) for value in player.update(parameters, state, inputs)]

@@ -25,7 +25,7 @@ class ArmaModel(OLSModel):
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _whiten(series: np.ndarray, decay: float, lag1: float) -> np.ndarray:
-    """In place, down the rows. y[t] - decay * y[t - 1] has a tridiagonal covariance, whose Cholesky factor is applied."""
+    """In place, down the rows. y[t] - decay * y[t - 1] has a tridiagonal covariance: undo its Cholesky factor."""
     variance, covariance = 1 + decay**2 - 2 * decay * lag1, lag1 - decay
     before, diagonal = series[0].copy(), 1.0
     for t in range(1, len(series)):

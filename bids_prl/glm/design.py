@@ -41,7 +41,7 @@ def design_matrix(
     """
     times = timing.frame_times
     step = timing.repetition_time / _OVERSAMPLING
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, table in events.items():
         heights = table["modulation"].where(table["duration"] > 0, table["modulation"] / step)
         if heights.any():

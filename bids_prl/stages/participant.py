@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bids_prl import __version__
+from bids_prl.dataset.confounds import read_confounds
 from bids_prl.dataset.fmriprep import Fmriprep, Scan, locate_fmriprep
 from bids_prl.dataset.images import Image, read_mask
 from bids_prl.dataset.runs import by_session
@@ -75,7 +76,8 @@ def run_participant(inputs: Inputs) -> None:
             return error
 
     results = parallel_map(analyse, [scan for session in stale for scan in session.scans], job.threads, "First level")
-    failures, inflation, flagged, exclusions = {}, {}, [], []
+    inflation: dict[str, float] = {}
+    failures, flagged, exclusions = {}, [], []
     for session in stale:
         outcomes = list(islice(results, len(session.scans)))
         runs = [run for run in outcomes if isinstance(run, RunResult)]
@@ -132,6 +134,8 @@ def _plan(inputs: Inputs, root: Path) -> list[Session]:
         sessions.append(
             Session(names.session_prefix(person, session, inputs.task, space.partition(":")[0]), scans, unmatched)
         )
+    for session_plan in sessions[:1]:  # a mistyped confound shows in any table
+        read_confounds(session_plan.scans[0].confounds, job.study.first_level.confounds)
     timed = (
         set(inputs.trials["run"][inputs.trials["feedback_onset"].notna()])
         if "feedback_onset" in inputs.trials
@@ -139,9 +143,9 @@ def _plan(inputs: Inputs, root: Path) -> list[Session]:
     )
     if untimed := [run for run in runs if run.key not in timed]:
         raise DataError(
-            f'{untimed[0].path}: the GLM needs to know when feedback appeared. Under [events], write feedback_onset = "NAME" '
-            'for a column that says so, or feedback_onset = { column = "response_time", after_onset = true } if it '
-            "came with the response."
+            f"{untimed[0].path}: the GLM needs to know when feedback appeared. Under [events], write "
+            'feedback_onset = "NAME" for a column that says so or, if it came with the response, '
+            'feedback_onset = { column = "response_time", after_onset = true }.'
         )
     return sessions
 

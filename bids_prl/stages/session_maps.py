@@ -65,8 +65,8 @@ def find_session_maps(inputs: Inputs, fit: StoredFit) -> tuple[str, list[Session
             exclusions += [Exclusion(**exclusion) for exclusion in record["Exclusions"]]
     if missing:
         raise MissingInputError(
-            f"{job.output.root} has no finished maps in space {space} for {listed(missing)}. Run the level `participant` "
-            "for them, or leave them out with `exclude` under [first_level]."
+            f"{job.output.root} has no finished maps in space {space} for {listed(missing)}. Run the level "
+            "`participant` for them, or leave them out with `exclude` under [first_level]."
         )
     if stale:
         raise DataError(

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from bids_prl.clusters.labels import Lattice
+from bids_prl.clusters.permutation import largest_clusters, permutation_p, sign_flips
+from bids_prl.clusters.table import find_clusters
+from bids_prl.glm.group import GroupModel
+from bids_prl.voxels import Voxels
+
+VOXELS = Voxels(np.random.default_rng(0).random((16, 13, 11)) < 0.9, np.diag([-2.0, 2, 3, 1]))
+
+
+def smooth_noise(people, seed=0):
+    noise = np.random.default_rng(seed).normal(size=(people, *VOXELS.mask.shape))
+    return np.column_stack([VOXELS.take(ndimage.gaussian_filter(volume, 1)) for volume in noise])
+
+
+def plain_sizes(z, threshold, rank=3):
+    labelled = (
+        ndimage.label(VOXELS.unmask(s * z > threshold), ndimage.generate_binary_structure(3, rank))[0] for s in (1, -1)
+    )
+    return sorted((size for labels in labelled for size in np.bincount(labels.ravel())[1:]), reverse=True)
+
+
+@pytest.mark.parametrize(("connectivity", "rank"), [(6, 1), (18, 2), (26, 3)])
+def test_clusters_match_scipy_and_keep_signs_apart(connectivity, rank):
+    z = np.random.default_rng(1).normal(size=len(VOXELS))
+    clusters = find_clusters(z, VOXELS, Lattice(VOXELS, connectivity), 1.3)
+    assert list(clusters.table["voxels"]) == plain_sizes(z, 1.3, rank) == list(np.bincount(clusters.numbers)[1:])
+
+
+def test_the_table_gives_peaks_in_millimetres():
+    voxels = Voxels(np.ones((6, 6, 6), bool), VOXELS.affine)
+    z = np.zeros((6, 6, 6))
+    z[1, 2, 3], z[2, 3, 4], z[5, 5, 0] = -4, -6, 5
+    clusters = find_clusters(voxels.take(z), voxels, Lattice(voxels), 3.1)
+    assert clusters.table.round(6).to_numpy().tolist() == [[-4, 6, 12, -6, 2, 24, -5], [-10, 10, 0, 5, 1, 12, 5]]
+    assert np.count_nonzero(clusters.significant(np.array([0.01, 0.05]), 0.05).numbers) == 2
+    assert find_clusters(voxels.take(z), voxels, Lattice(voxels), 9).table.empty
+
+
+@pytest.mark.parametrize("covariates", [0, 2])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_the_null_matches_refitting_every_flip(groups, covariates):
+    group = (np.arange(17) < 5) * (groups - 1)
+    design = np.hstack([np.eye(groups)[group], np.random.default_rng(2).normal(size=(17, covariates))])
+    model = GroupModel(design, np.pad([1.0, -1][:groups], (0, covariates)), group)
+    values, flips = (smooth_noise(17) + 0.1) * (1 + 2 * group), sign_flips(17, 140, seed=0)
+    reduced = np.column_stack([np.ones((17, groups - 1)), design[:, groups:]])
+    residuals = values - values @ reduced @ np.linalg.pinv(reduced)
+    expected = [max(plain_sizes(model.fit(residuals * flip, VOXELS).z, 2.3), default=0) for flip in flips]
+    assert list(largest_clusters(model, values, Lattice(VOXELS), 2.3, flips, threads=2)) == expected
+
+
+def test_p_counts_ties_and_the_observed_data():
+    assert list(permutation_p(np.array([9, 5, 1]), np.array([5, 1, 2, 7]))) == [0.2, 0.6, 1.0]

@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+from threadpoolctl import threadpool_limits
+
+from bids_prl.cli import main
+
+REFERENCE = Path(os.environ.get("BIDS_PRL_REFERENCE", Path(__file__).parents[2] / "shared"))
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Real datasets, and results of other programs. They keep their own licences, outside this repository."""
+    if not (REFERENCE / "data").is_dir():
+        pytest.skip(f"no reference data in {REFERENCE}; BIDS_PRL_REFERENCE names another place")
+    return REFERENCE / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _small_matrices_use_one_thread():
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture
+def run(capsys):
+    """Call the command, and return its exit code and messages."""
+
+    def call(*arguments):
+        code = main([str(argument) for argument in arguments])
+        return code, capsys.readouterr().err
+
+    return call

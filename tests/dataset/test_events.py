@@ -1,0 +1,155 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bids_prl.behavior.measures import measure
+from bids_prl.dataset.events import read_trials
+from bids_prl.dataset.layout import BidsFile
+from bids_prl.dataset.runs import find_runs, in_order_of_acquisition
+from bids_prl.errors import DataError
+from bids_prl.study import Events
+from bids_prl.study_file import load_study
+
+CLEAN = "onset\tduration\tchoice\toutcome\n1\t2\tA\t1\n5\t2\tn/a\tn/a\n9\t2\tB\t0\n13\t2\tB\t1\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(content, **options):
+        path = tmp_path / "sub-1_task-t_events.tsv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_trials([BidsFile(tmp_path, path)], Events(**options))[0]
+
+    return call
+
+
+def outcomes(win, loss):
+    return re.sub("\t0\n", f"\t{loss}\r", re.sub("\t1\n", f"\t{win}\r", CLEAN)).replace("\r", "\n")
+
+
+def test_a_clean_file(read):
+    trials = read(CLEAN)
+    assert list(trials["onset"]) == [1, 5, 9, 13]
+    assert list(trials["trial_type"]) == ["win", "missed", "loss", "win"]
+    np.testing.assert_array_equal(trials["outcome"], [1, np.nan, 0, 1])
+
+
+VARIANTS = {
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "padded": CLEAN.replace("\t", " \t  "),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\t\t\t\n\n"),
+    "trailing tabs": CLEAN.replace("\n", "\t\t\n"),
+    "header case": CLEAN.replace("choice", "Choice").replace("onset", "ONSET"),
+    "quoted": CLEAN.replace("B", '"B"'),
+    "empty cells": CLEAN.replace("n/a", ""),
+    "NaN": CLEAN.replace("n/a", "NaN"),
+    "sorted by choice": "".join(CLEAN.splitlines(keepends=True)[i] for i in (0, 1, 4, 3, 2)),
+    "1.0": outcomes("1.0", "0.0"),
+    "±1": outcomes("+1", "-1"),
+    "±25": outcomes("25", "−25"),
+    "words": outcomes("Win", "LOSS"),
+}
+
+
+@pytest.mark.parametrize("content", VARIANTS.values(), ids=VARIANTS)
+def test_files_as_people_save_them(read, content):
+    pd.testing.assert_frame_equal(read(content), read(CLEAN))
+
+
+def test_labels_that_differ_in_case_are_one_option(read):
+    assert set(read(CLEAN + "17\t2\tb\t1\n")["choice"].dropna()) == {"A", "B"}
+
+
+def with_column(name, *values):
+    return "".join(f"{line}\t{value}\n" for line, value in zip(CLEAN.splitlines(), [name, *values], strict=True))
+
+
+FAULTS = {
+    "commas": (CLEAN.replace("\t", ","), "tab-separated"),
+    "semicolons": (CLEAN.replace("\t", ";"), "tab-separated"),
+    "UTF-16": (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+    "empty": ("", "empty"),
+    "header only": (CLEAN.splitlines()[0], "no rows"),
+    "cut short": (CLEAN[:-4], "line 5: there are 3 cells"),
+    "decimal comma": (CLEAN.replace("13", "13,5"), "line 5, column onset: '13,5' is not a number. Write decimals"),
+    "no onset": (CLEAN.replace("13", "n/a"), "line 5: the trial has no onset"),
+    "open quote": (CLEAN.replace("A", '"A'), "quotation mark"),
+    "two choices": (with_column("choice", *"AABB"), "2 columns are named choice"),
+    "1 and 2": (outcomes(1, 2), "not known which are wins"),
+    "three outcomes": (CLEAN + "17\t2\tA\t-1\n18\t2\tA\t0\n", "line 6 has -1"),
+    "other words": (outcomes("correct", "incorrect"), "not known which are wins"),
+    "sentinel": (CLEAN + "17\t2\t-99\t0\n", "line 6 has -99: this choice is rarely made or never rewarded"),
+    "milliseconds": (with_column("response_time", 512, "n/a", 633, 840), 'unit = "ms"'),
+    "negative time": (with_column("response_time", 0.5, "n/a", -99, 0.8), "line 4 has -99"),
+    "relative feedback": (with_column("feedback_onset", 1.5, "n/a", 1.2, 1.4), "after_onset = true"),
+    "best otherwise coded": (with_column("best", 1, 1, 2, 2), "not coded as choice is"),
+}
+
+
+@pytest.mark.parametrize(("content", "message"), FAULTS.values(), ids=FAULTS)
+def test_faults_name_the_file_and_the_cause(read, content, message):
+    with pytest.raises(DataError, match=r"sub-1_task-t_events\.tsv") as error:
+        read(content)
+    assert message in str(error.value)
+
+
+def test_rows_are_joined_by_trial_number_not_by_order(read):
+    content = "onset\ttype\tn\tchoice\toutcome\n1\tcue\t1\tA\t1\n4\tcue\t2\tB\t0\n6\tfb\t2\tB\t0\n8\tcue\t3\tB\t1\n9\tFB\t3.0\tB\t1\n"
+    feedback = {"column": "onset", "rows": {"type": "fb"}}
+    trials = read(content, rows={"type": "cue"}, trial="n", feedback_onset=feedback)
+    np.testing.assert_array_equal(trials["feedback_onset"], [np.nan, 6, 9])
+    with pytest.raises(DataError, match="line 4: this n was used before"):
+        read(content, trial="n")
+
+
+def test_units_maps_and_declared_misses(read):
+    trials = read(
+        with_column("rt", 500, 0, -99, 250),
+        choice={"column": "choice", "map": {"A": "B", "B": "A"}},
+        response_time={"column": "rt", "unit": "ms"},
+        feedback_onset={"column": "rt", "unit": "ms", "after_onset": True},
+        missed={"rt": [-99]},
+        win=1,
+        loss=0,
+    )
+    assert list(trials["choice"].fillna("-")) == ["B", "-", "-", "A"]
+    np.testing.assert_array_equal(trials["feedback_onset"], [1.5, np.nan, np.nan, 13.25])
+
+
+def test_runs_are_ordered_by_acquisition_and_else_by_number(tmp_path):
+    (tmp_path / "sub-1/func").mkdir(parents=True)
+    (tmp_path / "dataset_description.json").write_text("{}")
+    for run in (1, 2, 10):
+        (tmp_path / f"sub-1/func/sub-1_task-t_run-{run}_events.tsv").write_text(CLEAN)
+    runs = find_runs(tmp_path, None, Events())
+    assert [run.entities["run"] for run in in_order_of_acquisition(runs)] == ["1", "2", "10"]
+    rows = [
+        f"func/sub-1_task-t_run-{run}_bold.nii.gz\t2020-01-01T{hour}:00:00\n"
+        for run, hour in ((1, 12), (2, 10), (10, 11))
+    ]
+    (tmp_path / "sub-1/sub-1_scans.tsv").write_text("filename\tacq_time\n" + "".join(rows))
+    assert [run.entities["run"] for run in in_order_of_acquisition(runs)] == ["2", "10", "1"]
+
+
+@pytest.mark.parametrize("name", ["ds000222", "ds005364"])
+def test_real_datasets_reproduce_their_facts(reference, name):
+    study = load_study(name)
+    trials, _ = read_trials(find_runs(reference / "behaviour" / name, study.task, study.events), study.events)
+    facts = pd.read_table(reference / "behaviour/facts.tsv").query("dataset == @name").set_index("subject")
+    ours = measure(trials).set_index("participant_id")
+    ours = ours.assign(
+        win_stay=ours["win_stay"] * ours["after_win"], lose_shift=ours["lose_shift"] * ours["after_loss"]
+    )
+    counts = ["trials", "missed", "wins", "win_stay", "after_win", "lose_shift", "after_loss"]
+    assert list(ours.index) == list(facts.index)
+    np.testing.assert_allclose(ours[counts], facts[counts])
+
+
+def test_the_undocumented_code_of_ds005364_is_caught(reference):
+    events = load_study("ds005364").events.model_copy(update={"missed": {}})
+    with pytest.raises(DataError, match="has 3: this choice is rarely made"):
+        read_trials(find_runs(reference / "behaviour/ds005364", None, events), events)

@@ -1,0 +1,49 @@
+import pandas as pd
+import pytest
+
+from bids_prl.dataset.participants import read_cohort
+from bids_prl.errors import DataError
+from bids_prl.study import CohortOptions
+
+PEOPLE = pd.DataFrame({"participant_id": ["sub-01", "sub-02", "sub-03"]})
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(content, sessions=PEOPLE, **options):
+        (tmp_path / "participants.tsv").write_text(content.replace("|", "\t"))
+        return read_cohort(tmp_path, sessions, CohortOptions(**options))
+
+    return call
+
+
+def test_group_is_the_default_factor_where_it_has_values(read):
+    cohort = read("\ufeffParticipant_ID|Group\r\n03|b \r\nsub-01|a\r\nsub-02| b\r\nsub-04|n/a\r\n")
+    assert list(cohort.table["group"]) == ["a", "b", "b"]
+    assert read("participant_id|group\nsub-01|n/a\n").between == ()
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("sub-01|HC|1\nsub-02|hc|2\nsub-03|GD|3", "both 'HC' and 'hc'"),
+        ("sub-01|HC|1\nsub-02|n/a|2", "no group for sub-02, sub-03"),
+        ("sub-01|HC|1\nsub-01|GD|1", "line 3: sub-01 is listed again"),
+        ("sub-01|HC|21,5\nsub-02|HC|22,5\nsub-03|GD|3", "age of sub-01: '21,5' is not a number"),
+        ("sub-01|HC|21\nsub-02|HC|89+\nsub-03|GD|3", r"age of sub-02: '89\+' is not a number"),
+    ],
+)
+def test_faults(read, rows, message):
+    with pytest.raises(DataError, match=message):
+        read(f"participant_id|group|age\n{rows}\n", covariates=["age"])
+
+
+def test_conditions_come_from_each_persons_sessions(read, tmp_path):
+    for person, order in (("sub-01", "ab"), ("sub-02", "ba")):
+        (tmp_path / person).mkdir()
+        (tmp_path / person / f"{person}_sessions.tsv").write_text(
+            "session_id\tdrug\nses-1\t{}\nses-2\t{}\n".format(*order)
+        )
+    sessions = PEOPLE[:2].merge(pd.DataFrame({"session": ["ses-1", "ses-2"]}), how="cross")
+    cohort = read("participant_id|age\nsub-01|30\nsub-02|40\n", sessions, within=["drug"], covariates=["age"])
+    assert cohort.table[["drug", "age"]].to_numpy().tolist() == [["a", 30], ["b", 30], ["b", 40], ["a", 40]]

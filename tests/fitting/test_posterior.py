@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+from bids_prl.behavior.schedule import Schedule
+from bids_prl.fitting.comparison import Fit, comparison_caveats, comparison_table
+from bids_prl.fitting.engine import Sampling
+from bids_prl.fitting.evidence import nested_evidence
+from bids_prl.fitting.nutpie_engine import sample_with_nutpie
+from bids_prl.fitting.posterior import pooled, sample_posterior
+from bids_prl.fitting.simulation import play
+from bids_prl.learners import LEARNERS, Learner, delta
+from tests.fitting.models import hierarchy
+
+# With one parameter, the evidence is an integral that a grid can do.
+ONE_PARAMETER = Learner(
+    "fixedRate", (delta.BETA,), delta.initial, delta.utilities, lambda p, q, t: delta.learn(0.5, q, t), delta.values
+)
+
+
+def played(learner, parameters, trials, seed=0):
+    table = play(learner, np.array(parameters), Schedule(trials, after_correct=(8, 12)), np.random.default_rng(seed))
+    return table.assign(participant_id="sub-" + table["player"].astype(str))
+
+
+@pytest.fixture(scope="module")
+def small():
+    return sample_posterior(hierarchy(ONE_PARAMETER, played(ONE_PARAMETER, [[1.0], [3], [5], [9]], 30)), Sampling())
+
+
+@pytest.fixture(scope="module")
+def quadrature(small):
+    """The cell mean's grid, the log prior mass by (mean, sd), and each person's log marginal likelihood there."""
+    mean, sd = np.linspace(-1.5, 3.5, 101), np.linspace(0, 4, 101)[:-1] + 0.02
+    z = np.linspace(-7, 7, 141)
+    grid = np.linspace(-30, 32, 20_001)
+    curves = small.model.likelihood(np.exp(grid)[:, None, None] * np.ones((4, 1))).T
+    effects = mean[:, None, None] + sd[:, None] * z
+    people = [logsumexp(np.interp(effects, grid, c) + stats.norm.logpdf(z), axis=2) + np.log(0.1) for c in curves]
+    prior = (stats.gamma.logpdf(np.exp(mean), 4.82, scale=1 / 0.88) + mean)[:, None] + stats.halfnorm.logpdf(sd)
+    return mean, prior + np.log(0.05 * 0.04), np.array(people)
+
+
+def test_evidence_and_left_out_scores_match_numerical_integration(small, quadrature):
+    _, prior, people = quadrature
+    joint = prior + people.sum(axis=0)
+    evidence = nested_evidence(small)
+    assert evidence.error < 0.05
+    assert evidence.log_evidence == pytest.approx(logsumexp(joint), abs=3 * evidence.error)
+    np.testing.assert_allclose(evidence.left_out, logsumexp(joint) - logsumexp(joint - people, axis=(1, 2)), atol=0.2)
+
+
+def test_posterior_matches_numerical_integration(small, quadrature):
+    mean, prior, people = quadrature
+    joint = prior + people.sum(axis=0)
+    mass = np.exp(joint - logsumexp(joint)).sum(axis=1)
+    draws = pooled(small.population)[:, 0, 0]
+    assert draws.mean() == pytest.approx(mass @ mean, abs=0.02)
+    assert draws.var() == pytest.approx(mass @ mean**2 - (mass @ mean) ** 2, rel=0.1)
+
+
+def test_draws_and_evidence_do_not_depend_on_threads(small):
+    again = sample_posterior(small.model, Sampling(threads=2))
+    np.testing.assert_array_equal(again.population, small.population)
+    assert nested_evidence(again, threads=2).log_evidence == nested_evidence(small).log_evidence
+
+
+def test_planted_parameters_are_recovered():
+    rng = np.random.default_rng(1)
+    truth = np.column_stack([rng.uniform(0.15, 0.8, 24), rng.uniform(2, 7, 24)])
+    posterior = sample_posterior(
+        hierarchy(LEARNERS["delta"], played(LEARNERS["delta"], truth, 1000)), Sampling(draws=500)
+    )
+    draws = pooled(posterior.parameters)
+    assert posterior.converged
+    assert (posterior.centring > 0.5).all()
+    assert min(np.corrcoef(draws.mean(axis=0)[:, i], truth[:, i])[0, 1] for i in range(2)) > 0.85
+    assert (np.abs(draws.mean(axis=0) - truth) < 3.5 * draws.std(axis=0)).all()
+
+
+def test_a_stuck_person_is_named_and_the_fit_cannot_win(small):
+    lengths = []
+
+    def stuck(model, centring, sampling):
+        lengths.append(sampling.draws)
+        chains = sample_with_nutpie(model, centring, sampling)
+        chains.points[0, :, -1] += 5
+        return chains
+
+    posterior = sample_posterior(small.model, Sampling(draws=400), stuck, max_draws=2000)
+    assert lengths[1:] == [400, 1000, 2000]
+    assert not posterior.converged
+    assert posterior.slow_people == ["sub-3"]
+    table = comparison_table(
+        [Fit(posterior, None).score | {"model": "stuck"}, Fit(small, nested_evidence(small)).score]
+    )
+    assert list(table["model"]) == ["fixedRate", "stuck"]
+    pd.testing.assert_series_equal(table["probability"], pd.Series([1.0, np.nan]), check_names=False)
+    assert not table["complete"].any()
+    assert "stuck did not converge" in comparison_caveats(table)[0]
+
+
+def test_divergences_fail_a_fit(small):
+    diverging = np.zeros_like(small.diverging)
+    diverging[0, :50] = True
+    assert small.converged
+    assert not replace(small, diverging=diverging).converged

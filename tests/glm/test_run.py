@@ -1,0 +1,117 @@
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from nilearn.image import smooth_img
+from scipy.linalg import toeplitz
+
+from benchmarks.null_first_level import NOISES, SCANS, draw_trials, false_positives
+from bids_prl.demo.bold import START_TIME, signals
+from bids_prl.errors import DataError
+from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
+from bids_prl.glm.default_designs import default_designs
+from bids_prl.glm.design import Timing, design_matrix
+from bids_prl.glm.regressors import events_of
+from bids_prl.glm.run import fit_run, variance_inflation
+from bids_prl.glm.series import gather_series
+from bids_prl.glm.smoothing import Smoother
+from bids_prl.voxels import Voxels
+
+CUBE = Voxels(np.ones((12, 12, 12), bool), np.diag([3.0, 3, 3, 1]))
+
+
+def correlation_matrix(decay, lag1, count):
+    return toeplitz([1, *(lag1 * decay ** np.arange(count - 1))])
+
+
+def estimates(trials, signal, timing, apart=True, noise=1.0):
+    data = 100 + signal[:, None] + np.random.default_rng(0).normal(0, noise, (len(signal), len(CUBE)))
+    series = gather_series(map(CUBE.unmask, data[timing.discarded :]), len(timing.frame_times), CUBE, 0)
+    result = {}
+    for design in default_designs(apart).values():
+        events = {name: events_of(regressor, trials, *timing.window) for name, regressor in design.regressors.items()}
+        result |= fit_run(series, design_matrix(events, timing), design.contrasts)
+    return result
+
+
+@pytest.fixture
+def trials():
+    return draw_trials(600, np.random.default_rng(1)).assign(choice=1)
+
+
+def test_whitening_is_exact_at_every_grid_point():
+    for decay, lag1 in GRID:
+        whitener = ArmaModel(np.ones((30, 1)), decay, lag1).whiten(np.eye(30))
+        np.testing.assert_allclose(whitener @ correlation_matrix(decay, lag1, 30) @ whitener.T, np.eye(30), atol=1e-10)
+
+
+def test_expected_autocorrelations_match_explicit_matrices():
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(50, 7)).cumsum(axis=0))[0]
+    maker = np.eye(50) - basis @ basis.T
+    for point, expected in list(zip(GRID, expected_autocorrelations(basis, 6), strict=True))[::17]:
+        covariance = maker @ correlation_matrix(*point, 50) @ maker
+        np.testing.assert_allclose(
+            expected, [covariance.trace(k) / covariance.trace() for k in range(1, 7)], atol=1e-10
+        )
+
+
+@pytest.mark.filterwarnings("ignore:Non-finite")
+@pytest.mark.parametrize("spoiled", [False, True])
+def test_smoothing_matches_nilearn(spoiled):
+    volume, mask = np.random.default_rng(0).normal(size=(30, 21, 9)), np.zeros((30, 21, 9), bool)
+    mask[12:17, :9, 3:] = True
+    if spoiled:
+        volume[18, 4, 4], volume[14, 10, 8] = np.nan, np.inf
+    voxels = Voxels(mask, np.diag([-2, 2.5, 4, 1]))
+    expected = voxels.take(smooth_img(nib.Nifti1Image(volume, voxels.affine), 6).get_fdata())
+    np.testing.assert_allclose(Smoother(voxels, 6)(volume), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("volumes", "tr"), SCANS)
+def test_false_positives_are_nominal(volumes, tr):
+    rates = false_positives(volumes, tr, NOISES["AR(1) + white"], repeats=4)
+    assert rates["5%"].between(0.04, 0.065).all(), rates
+    assert (rates["0.1%"] <= 0.0025).all(), rates
+
+
+@pytest.mark.parametrize("apart", [True, False])
+def test_a_region_that_answers_every_feedback_alike_shows_no_prediction_error(trials, apart):
+    if not apart:
+        trials["feedback_onset"] = trials["onset"] + trials["response_time"]
+    trials["prediction_error"] += 0.3  # as where learning from wins is slow
+    result = estimates(trials, 5 * signals(trials, 300)["feedback"], Timing(2, 300, START_TIME), apart)
+    assert result["feedback"].effect.mean() == pytest.approx(5, rel=0.1)
+    for contrast in ("predictionError", "outcome", "chosenValue"):
+        assert abs(result[contrast].z.mean()) < 0.15
+        assert (np.abs(result[contrast].z) > 1.96).mean() < 0.065
+
+
+def test_effects_are_percent_signal_change_whatever_is_discarded(trials):
+    # nilearn's response comes 1.5 steps of its fine grid later than the continuous one.
+    signal = 3 * signals(trials.assign(feedback_onset=trials["feedback_onset"] + 0.06), 300)["prediction_error"]
+    signal[:4] += 50
+    result = estimates(trials, signal, Timing(2, 300, START_TIME, discarded=4), noise=0.1)
+    means = {name: estimate.effect.mean() for name, estimate in result.items()}
+    expected = {"predictionError": 3, "outcome": 3, "feedbackValue": -3, "chosenValue": 0, "choice": 0, "feedback": 0}
+    assert means == pytest.approx(expected, abs=0.06)
+
+
+def test_contrasts_that_a_run_cannot_determine_are_absent(trials):
+    trials = trials.assign(outcome=1.0, feedback_onset=trials["onset"])
+    assert set(estimates(trials, np.zeros(300), Timing(2, 300), apart=False)) == {"chosenValue", "predictionError"}
+
+
+def test_variance_inflation_of_one_regressor_is_the_usual_one():
+    x, other = np.random.default_rng(0).normal(size=(2, 80))
+    design = pd.DataFrame({"x": x + 4, "y": x + other, "constant": 1.0})
+    assert variance_inflation(design, {"x": 1}) == pytest.approx(1 / (1 - design.corr()["x"]["y"] ** 2))
+
+
+def test_voxels_without_signal_leave_the_mask_and_demeaned_data_are_refused():
+    data = np.random.default_rng(0).normal(100, 1, (40, len(CUBE)))
+    data[:, :5], data[:, 600] = 0, 7.3
+    series = gather_series(map(CUBE.unmask, data), 40, CUBE, 0)
+    assert len(series.voxels) == len(CUBE) - 6
+    np.testing.assert_allclose(series.values[-1], 100 * (data[:, -1] / data[:, -1].mean() - 1), atol=1e-4)
+    with pytest.raises(DataError, match="mean removed"):
+        gather_series(map(CUBE.unmask, data - data.mean(axis=0)), 40, CUBE, 0)

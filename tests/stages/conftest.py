@@ -1,0 +1,44 @@
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from bids_prl.cli import main
+from tests.stages.tiny import write_study
+
+
+@dataclass
+class Study:
+    root: Path
+    run: object
+
+    def __post_init__(self):
+        self.bids, self.out, self.config = self.root / "bids", self.root / "out", self.root / "study.toml"
+
+    def __call__(self, level, *options, out=None):
+        return self.run(self.bids, out or self.out, level, "--config", self.config, *options)
+
+    def configure(self, text):
+        self.config.write_text(self.config.read_text() + text)
+
+    def table(self, pattern):
+        (path,) = self.out.glob(pattern)
+        return pd.read_table(path, keep_default_na=False, na_values="n/a")
+
+    def times(self):
+        return {path.name: path.stat().st_mtime_ns for path in self.out.rglob("[!.]*") if path.is_file()}
+
+
+@pytest.fixture(scope="session")
+def _analysed(tmp_path_factory):
+    root = tmp_path_factory.mktemp("analysed")
+    assert main([str(write_study(root / "bids")), str(root / "out"), "all", "--config", str(root / "study.toml")]) == 0
+    return root
+
+
+@pytest.fixture
+def study(_analysed, tmp_path, run):
+    """A copy of a small study that has been analysed."""
+    return Study(shutil.copytree(_analysed, tmp_path / "study"), run)

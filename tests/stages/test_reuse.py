@@ -1,0 +1,122 @@
+"""Work is reused when it is up to date, redone when it is stale, and never mixed."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from bids_prl.derivatives.fit_store import StoredFit
+
+EVENTS = "sub-02/func/sub-02_task-prl_run-1_events.tsv"
+
+
+def maps(folder, person):
+    return {path.name: path.read_bytes() for path in (folder / person).rglob("*.nii.gz")}
+
+
+def rewritten(study, action):
+    before = study.times()
+    action()
+    return {name for name, time in study.times().items() if before.get(name) != time}
+
+
+def test_a_rerun_touches_nothing(study):
+    assert rewritten(study, lambda: [study("behavior"), study("all")]) == set()
+
+
+def test_a_changed_image_redoes_that_person_alone(study):
+    next(study.bids.glob("derivatives/fmriprep/sub-03/func/*bold.nii.gz")).touch()
+    assert {name[:6] for name in rewritten(study, lambda: study("participant"))} == {"sub-03"}
+
+
+def test_a_deleted_result_comes_back(study):
+    paths = [
+        next(study.out.glob(pattern)) for pattern in ("group/*comparison.tsv", "sub-04/func/*.nii.gz", "group/*.nii.gz")
+    ]
+    contents = [path.read_bytes() for path in paths]
+    for path in paths:
+        path.unlink()
+    assert study("all")[0] == 0
+    assert [path.read_bytes() for path in paths] == contents
+
+
+def test_group_refuses_a_mixture_of_settings(study):
+    study.configure("[first_level]\nsmoothing = 4\n")
+    changed = rewritten(study, lambda: study("participant", "--participant-label", "01", "sub-02"))
+    assert {name[:6] for name in changed} == {"sub-01", "sub-02"}
+    code, message = study("group")
+    assert code == 65
+    assert "the maps of sub-03, sub-04" in message
+
+
+def test_changed_events_outdate_the_fit_and_every_map(study):
+    path = study.bids / EVENTS
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    code, message = study("group")
+    assert (code, "have changed since the fit" in message) == (65, True)
+    assert study("behavior")[0] == 0
+    assert study.table("group/*_measures.tsv")["trials"].tolist() == [60, 59, *[60] * 6]
+    assert "come from another fit" in study("group")[1]
+
+
+def test_the_same_trials_saved_otherwise_keep_their_fit(study):
+    path = study.bids / EVENTS
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n").replace(b"\t1\t", b"\t1.0\t"))
+    assert rewritten(study, lambda: study("all")) == set()
+
+
+def test_files_of_a_model_that_is_no_longer_fitted_go(study):
+    study.config.write_text(study.config.read_text().replace('"delta"', '"deltaStim"'))
+    assert study("behavior")[0] == 0
+    assert {path.name.split("_")[1] for path in study.out.glob("group/*model-*")} == {"model-deltaStim"}
+
+
+def test_group_refuses_a_missing_person_unless_they_are_left_out_by_name(study):
+    shutil.rmtree(study.out / "sub-05")
+    code, message = study("group")
+    assert (code, "for sub-05" in message) == (66, True)
+    study.configure('[first_level]\nexclude = ["sub-05"]\n')
+    assert study("group")[0] == 0
+    assert set(study.table("group/*_exclusions.tsv")["participant_id"]) == {"sub-05"}
+    assert study.table("group/*_tests.tsv")["participants"][0] == 7
+    assert "sub-05" in set(study.table("group/*_parameters.tsv")["participant_id"])
+
+
+def test_jobs_that_start_together_share_one_fit_and_match_a_serial_run(study):
+    out = study.root / "parallel"
+    command = [sys.executable, "-m", "bids_prl", study.bids, out, "participant", "--config", study.config, "--nprocs=1"]
+    jobs = [
+        subprocess.Popen([*command, "--participant_label", label], stderr=subprocess.PIPE, text=True)
+        for label in ("01", "02", "03")
+    ]
+    messages = [job.communicate()[1] for job in jobs]
+    assert [job.returncode for job in jobs] == [0, 0, 0], messages
+    assert sum("Fitting" in message for message in messages) == 1
+    assert all(maps(out, person) == maps(study.out, person) != {} for person in ("sub-01", "sub-02", "sub-03"))
+    assert maps(out, "sub-04") == {}
+
+
+def test_a_job_that_sees_one_person_needs_the_cohorts_fit(study):
+    for folder in study.bids.glob("sub-0[!2]"):
+        shutil.rmtree(folder)
+    out = study.root / "sparse"
+    code, message = study("participant", out=out)
+    assert (code, "one person is not a cohort" in message) == (65, True)
+    assert rewritten(study, lambda: study("participant", "--fit-dir", study.out, out=out)) == set()
+    assert maps(out, "sub-02") == maps(study.out, "sub-02")
+    (study.bids / EVENTS).write_text((study.bids / EVENTS).read_text().replace("A", "B", 1))
+    code, message = study("participant", "--fit-dir", study.out, out=out)
+    assert (code, "present trials of sub-02" in message) == (65, True)
+
+
+def test_the_first_fit_to_finish_stands_and_an_interrupted_one_leaves_nothing(tmp_path):
+    fit = StoredFit(tmp_path / "fit")
+    with pytest.raises(KeyboardInterrupt), fit.create():
+        raise KeyboardInterrupt
+    assert list(tmp_path.iterdir()) == []
+    with fit.create() as slow, fit.create() as quick:
+        slow.add({"result": b"slow"})
+        quick.add({"result": b"quick"})
+    assert fit.files() == {"result": b"quick"}
+    assert list(tmp_path.iterdir()) == [fit.folder]
