@@ -43,13 +43,67 @@ class DeltaRule:
         return value
 
 
+class Biased(DeltaRule):
+    def utilities(self):
+        return np.array([self.p["beta"] * (self.q[0] - self.q[1] - self.p["bias"]), 0])
+
+
+class Fictitious(DeltaRule):
+    def learn(self, choice, outcome):
+        self.q[1 - choice] += self.rate(outcome) * (1 - outcome - self.q[1 - choice])
+        return super().learn(choice, outcome)
+
+
+class Ewa(DeltaRule):
+    def __init__(self, p, options):
+        self.p, self.q, self.n, self.last = p, np.zeros(options), np.zeros(options), None
+
+    def learn(self, choice, outcome):
+        value, n = self.q[choice], self.n[choice]
+        self.n[choice] = self.p["rho"] * n + 1
+        self.q[choice] = (self.p["phi"] * n * value + outcome) / self.n[choice]
+        return value
+
+
+class Hmm:
+    """The forward algorithm over which option is correct."""
+
+    def __init__(self, p, options):
+        self.p, self.correct, self.last, self.history = p, np.full(2, 0.5), None, []
+
+    def utilities(self):
+        if self.last is None:
+            return np.zeros(2)
+        since_shift = next((i for i, past in enumerate(reversed(self.history)) if past != self.last), len(self.history))
+        incorrect = 1 - self.correct[self.last] * np.exp(-self.p.get("delay_weight", 0) * max(since_shift - 4, 0))
+        return (np.arange(2) != self.last) * self.p["beta"] * (incorrect - self.p["threshold"])
+
+    def learn(self, choice, outcome):
+        prior = (1 - self.p["p_reversal"]) * self.correct + self.p["p_reversal"] * self.correct[::-1]
+        wins = np.where(np.arange(2) == choice, 0.75, 0.25)
+        joint = prior * (wins if outcome else 1 - wins)
+        self.correct = joint / joint.sum()
+        self.history.append(choice)
+        return prior @ wins
+
+
+AGENTS = {
+    "rwBias": Biased,
+    "fictitious": Fictitious,
+    "dualFictitious": Fictitious,
+    "ewa": Ewa,
+    "hmm1": Hmm,
+    "hmm2": Hmm,
+}
+
+
 def follow(name, p, trials, options, reset="run"):
     """The log probability of each of one person's choices, and its value. Both are NaN on a miss."""
     result = {}
     for _, stretch in trials.groupby(["session", "run"] if reset == "run" else ["session"]):
         agents, last_side = {}, None
         for trial in stretch.dropna(subset="choice").itertuples():
-            agent, choice = agents.setdefault(trial.context, DeltaRule(p, options)), int(trial.choice)
+            agent, choice = agents.setdefault(trial.context, AGENTS.get(name, DeltaRule)(p, options)), int(trial.choice)
             utilities = agent.utilities()
             if last_side is not None and "kappa_side" in p:
                 utilities[choice if trial.side == last_side else 1 - choice] += p["kappa_side"]

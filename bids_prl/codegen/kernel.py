@@ -6,6 +6,7 @@ libm, and keeps its variables at fixed offsets in one array, so LLVM turns it in
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from textwrap import indent
 
 import sympy
@@ -34,7 +35,7 @@ _FUNCTION = '''
 @compiled
 def {name}(parameters, blocks):
     """For parameters of shape (unit, parameter): {returns}."""
-    inputs, first_trial, lengths, units = blocks
+    inputs, first_trial, units = blocks
     result = np.zeros((len(parameters), {outputs}))
     lanes = aligned_empty({size})
     for block in range(len(units)):
@@ -67,6 +68,7 @@ def log_likelihoods(draws, blocks):
 """
 
 
+@cache
 def kernel_source(equations: Equations) -> str:
     """A module with `log_likelihoods` and `log_likelihood_and_gradient`. Both take `fitting.likelihood.Blocks`."""
     return (
@@ -81,7 +83,6 @@ def _function(name: str, returns: str, equations: Equations, wrt: Sequence[Symbo
     recurrence = differentiate(equations, wrt)
     sums = ["total", *(f"gradient_{parameter}" for parameter in wrt)]
     fixed = {str(symbol): f"parameters[units[block, lane], {i}]" for i, symbol in enumerate(equations.parameters)}
-    fixed["length"] = "lengths[block, lane]"
     changing = {str(symbol): _code(value) for symbol, value in recurrence.initial.items()}
     changing |= {"product": "1.0"} | dict.fromkeys(sums, "0.0")
     slot = {variable: f"lanes[{i * LANES} + lane]" for i, variable in enumerate(fixed | changing)}
@@ -90,6 +91,7 @@ def _function(name: str, returns: str, equations: Equations, wrt: Sequence[Symbo
     step = [
         *(f"{variable} = {place}" for variable, place in slot.items()),
         *(f"{symbol} = np.float64(trial[{i * LANES} + lane])" for i, symbol in enumerate(equations.inputs)),
+        f"active = trial[{len(equations.inputs) * LANES} + lane] != 0",
         *_trial(recurrence, equations.chosen, sums, slot),
     ]
     finish = [f"result[units[block, lane], {i}] += {slot[variable]}" for i, variable in enumerate(sums)]
@@ -120,7 +122,6 @@ def _trial(recurrence: Recurrence, chosen: Sequence[Symbol], sums: list[str], sl
     lines += _softmax(len(chosen))
     chosen_logit = " + ".join(f"{chosen[k]} * logit_{k}" for k in others)
     lines += [
-        "active = t < length",
         f"{slot['total']} = total + ({chosen_logit} - largest if active else 0.0)",
         f"{slot['product']} = product * (normaliser if active else 1.0)",
     ]

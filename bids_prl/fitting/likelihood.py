@@ -15,17 +15,22 @@ from bids_prl.learners import Learner, write_out
 class Blocks(NamedTuple):
     """Sequences side by side, LANES to a block, in the layout that kernels read."""
 
-    inputs: np.ndarray  # (trial of a block, input * lane)
+    inputs: np.ndarray  # (trial of a block, input * lane); the last input says whether the trial is scored
     first_trial: np.ndarray  # (block + 1,)
-    lengths: np.ndarray  # (block, lane), 0 for a spare lane
     units: np.ndarray  # (block, lane)
 
 
 def is_applicable(learner: Learner, choices: Choices) -> bool:
-    return set(write_out(learner, choices.options).input_names) <= set(choices.inputs)
+    suits = learner.options in (None, choices.options)
+    return suits and set(write_out(learner, choices.options).input_names) <= set(choices.inputs)
 
 
 def require_applicable(learner: Learner, choices: Choices) -> None:
+    if learner.options not in (None, choices.options):
+        raise DataError(
+            f"The model {learner.name} is for {learner.options} options, and these trials have {choices.options}. "
+            "Check the choice column, or leave the model out of `models` under [fit]."
+        )
     if not is_applicable(learner, choices):
         raise DataError(
             f"The model {learner.name} needs two options that change places, and a `side` column with the two sides. "
@@ -34,13 +39,13 @@ def require_applicable(learner: Learner, choices: Choices) -> None:
 
 
 class Likelihood:
-    """Parameters are on the natural scale, with shape (unit, parameter)."""
+    """Parameters are on the natural scale, with shape (unit, parameter). `scored` picks the trials that count."""
 
-    def __init__(self, learner: Learner, choices: Choices) -> None:
+    def __init__(self, learner: Learner, choices: Choices, scored: np.ndarray | None = None) -> None:
         require_applicable(learner, choices)
         equations = write_out(learner, choices.options)
         self.learner, self.choices = learner, choices
-        self.blocks = _pack(choices, equations.input_names)
+        self.blocks = _pack(choices, equations.input_names, scored)
         self.kernel = load_module(learner.name, kernel_source(equations), [vector_math.__file__])
         self._shape = (len(choices.units), len(learner.parameters))
 
@@ -59,7 +64,7 @@ class Likelihood:
         return np.ascontiguousarray(parameters, float)
 
 
-def _pack(choices: Choices, input_names: list[str]) -> Blocks:
+def _pack(choices: Choices, input_names: list[str], scored: np.ndarray | None) -> Blocks:
     """Sequences of like length share a block. A short one repeats, unscored, so its state stays in range."""
     by_length = np.argsort(-choices.lengths, kind="stable")
     sequences = np.pad(by_length, (0, -len(by_length) % LANES), mode="edge").reshape(-1, LANES)
@@ -67,5 +72,6 @@ def _pack(choices: Choices, input_names: list[str]) -> Blocks:
     trials = np.concatenate([s + np.arange(n[0])[:, None] % n for s, n in zip(starts, lengths, strict=True)])
     first_trial = np.concatenate([[0], np.cumsum(lengths[:, 0])])
     lengths.flat[len(by_length) :] = 0
-    inputs = np.hstack([choices.inputs[name][trials] for name in input_names])
-    return Blocks(inputs, first_trial, lengths, choices.unit[sequences])
+    counts = np.concatenate([np.arange(n[0])[:, None] < n for n in lengths]) & (scored is None or scored[trials])
+    inputs = np.hstack([*(choices.inputs[name][trials] for name in input_names), counts], dtype=np.int8)
+    return Blocks(inputs, first_trial, choices.unit[sequences])

@@ -96,6 +96,5 @@ def unpack(data: Any) -> tuple[Terms, Blocks]:
         _matrix(data, 8, np.int8),
         _matrix(data, 9, np.int64).ravel(),
         _matrix(data, 10, np.int64),
-        _matrix(data, 11, np.int64),
     )
     return terms, blocks

@@ -1,8 +1,12 @@
 """Learning models: one file a family, holding its equations and nothing else."""
 
-from bids_prl.learners import delta
-from bids_prl.learners.learner import Equations, Learner, Parameter, Trial, write_out
+from bids_prl.learners import biased, delta, ewa, fictitious, hmm
+from bids_prl.learners.equations import Equations, write_out
+from bids_prl.learners.learner import Learner, Parameter, Trial
 
-LEARNERS = {learner.name: learner for learner in delta.LEARNERS}
+LEARNERS = {learner.name: learner for family in (delta, ewa, biased, hmm, fictitious) for learner in family.LEARNERS}
 
-__all__ = ["LEARNERS", "Equations", "Learner", "Parameter", "Trial", "write_out"]
+# The seven of Zühlsdorff et al., fitted where a study names none.
+USUAL = [learner.name for learner in (*delta.LEARNERS, *ewa.LEARNERS)]
+
+__all__ = ["LEARNERS", "USUAL", "Equations", "Learner", "Parameter", "Trial", "write_out"]

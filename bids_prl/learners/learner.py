@@ -1,15 +1,17 @@
-"""What defines a learner: its parameters, and four pure functions over SymPy symbols."""
+"""What defines a learner: its parameters, and pure functions over SymPy symbols."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Literal
+from typing import Any, Literal
 
 import sympy
 from sympy import Expr, Symbol
 
-State = Sequence[Expr]
+# Entries by name. Each is one expression, or a list with one for each option.
+State = Mapping[str, Any]
+Names = SimpleNamespace
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,16 @@ class Parameter:
     family: Literal["beta", "gamma", "normal"]
     prior: tuple[float, float]
     spread: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", self.name):
+            raise ValueError(f"{self.name!r} cannot name a parameter: use letters, digits and underscores")
+        if self.family not in ("beta", "gamma", "normal"):
+            raise ValueError(f"the family of {self.name} must be beta, gamma or normal")
+        first, second = self.prior
+        if min(second, self.spread, 1 if self.family == "normal" else first) <= 0:
+            raise ValueError(f"the {self.family} prior of {self.name} needs positive numbers")
+        object.__setattr__(self, "prior", (float(first), float(second)))
 
 
 @dataclass(frozen=True)
@@ -42,63 +54,50 @@ class Trial:
 
         return cls(each("chosen"), Symbol("outcome", real=True), each("same_stimulus"), each("same_side"))
 
+    def of_chosen(self, by_option: Sequence[Expr]) -> Expr:
+        """The entry of the option that was chosen."""
+        return sum(value * chosen for value, chosen in zip(by_option, self.chosen, strict=True))
+
+
+def chosen_q(p: Names, state: Names, trial: Trial) -> dict[str, Expr]:
+    """The trial-wise values of a learner that keeps its expectations in `q`."""
+    return {"chosen_value": trial.of_chosen(state.q)}
+
 
 @dataclass(frozen=True)
 class Learner:
     """A model of choice. Options are chosen by a softmax of their utilities.
 
-    Each function takes the parameters as attributes of its first argument. `values` names trial-wise quantities,
-    among them `chosen_value` and `prediction_error`; like `utilities` it sees the state before the update.
+    Each function gets the parameters and constants as attributes of `p`, and the state as attributes of its second
+    argument. `update` returns the entries that change. `values` names trial-wise quantities, among them
+    `chosen_value`; like `utilities`, it sees the state before the update.
     """
 
     name: str
-    parameters: tuple[Parameter, ...]
-    initial: Callable[[SimpleNamespace, int], State]
-    utilities: Callable[[SimpleNamespace, State, Trial], Sequence[Expr]]
-    update: Callable[[SimpleNamespace, State, Trial], State]
-    values: Callable[[SimpleNamespace, State, Trial], Mapping[str, Expr]]
+    parameters: Sequence[Parameter]
+    initial: Callable[[Names, int], State]
+    utilities: Callable[[Names, Names, Trial], Sequence[Expr]]
+    update: Callable[[Names, Names, Trial], State]
+    values: Callable[[Names, Names, Trial], Mapping[str, Expr]] = chosen_q
+    constants: tuple[tuple[str, float], ...] = ()  # numbers that a study may set
+    options: int | None = None  # where the model suits just one number of them
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", tuple(self.parameters))
+        object.__setattr__(self, "constants", tuple(dict(self.constants).items()))
+        if not re.fullmatch("[A-Za-z][A-Za-z0-9]*", self.name):
+            raise ValueError(f"{self.name!r} cannot name a learner: file names allow letters and digits only")
+        if not self.parameters or len(set(self.parameter_names)) < len(self.parameters):
+            raise ValueError(f"{self.name} needs at least one parameter, each with a name of its own")
 
     @property
     def parameter_names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
 
-
-@dataclass(frozen=True)
-class Equations:
-    """A learner written out for a number of options. Everything that runs is derived from this."""
-
-    parameters: tuple[Symbol, ...]
-    state: tuple[Symbol, ...]
-    inputs: tuple[Symbol, ...]  # the trial symbols in use
-    chosen: tuple[Symbol, ...]
-    initial: tuple[Expr, ...]
-    utilities: tuple[Expr, ...]
-    update: tuple[Expr, ...]
-    values: tuple[tuple[str, Expr], ...]
-
-    @property
-    def input_names(self) -> list[str]:
-        return [symbol.name for symbol in self.inputs]
-
-
-@cache
-def write_out(learner: Learner, options: int) -> Equations:
-    # The prefix keeps a parameter's name apart from the other names in generated code.
-    symbols = {name: Symbol(f"p_{name}", real=True) for name in learner.parameter_names}
-    p, trial = SimpleNamespace(**symbols), Trial.with_options(options)
-    initial = sympy.Tuple(*learner.initial(p, options))
-    state = sympy.symbols(f"state_:{len(initial)}", real=True)
-    utilities = sympy.Tuple(*learner.utilities(p, state, trial))
-    update = sympy.Tuple(*learner.update(p, state, trial))
-    values = {name: sympy.sympify(value, strict=True) for name, value in learner.values(p, state, trial).items()}
-    used = sympy.Tuple(*trial.chosen, *utilities, *update, *values.values()).free_symbols
-    return Equations(
-        parameters=tuple(symbols.values()),
-        state=state,
-        inputs=tuple(sorted(used - {*symbols.values(), *state}, key=str)),
-        chosen=tuple(trial.chosen),
-        initial=tuple(initial),
-        utilities=tuple(utilities),
-        update=tuple(update),
-        values=tuple(values.items()),
-    )
+    def configured(self, priors: Mapping[str, Mapping[str, Any]], constants: Mapping[str, float]) -> "Learner":
+        """With other fields for its parameters, and other constants. Names that it lacks are passed over."""
+        return replace(
+            self,
+            parameters=[replace(parameter, **priors.get(parameter.name, {})) for parameter in self.parameters],
+            constants=tuple((name, constants.get(name, value)) for name, value in self.constants),
+        )

@@ -20,7 +20,7 @@ from bids_prl.fitting.hierarchy import Hierarchy
 from bids_prl.fitting.likelihood import Likelihood, is_applicable, require_applicable
 from bids_prl.fitting.nutpie_engine import sample_with_nutpie
 from bids_prl.glm.default_designs import feedback_is_apart
-from bids_prl.learners import LEARNERS, Learner, write_out
+from bids_prl.learners import LEARNERS, USUAL, Learner, write_out
 from bids_prl.stages.inputs import Inputs
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ class CohortFit:
             if name not in LEARNERS:
                 raise UsageError(f"[fit] names the model {name}, which does not exist. {suggestion(name, LEARNERS)}")
             require_applicable(LEARNERS[name], self.choices)
-        usual = [] if self.options.models else [n for n, each in LEARNERS.items() if is_applicable(each, self.choices)]
+        usual = [] if self.options.models else [n for n in USUAL if is_applicable(LEARNERS[n], self.choices)]
         return [LEARNERS[name] for name in dict.fromkeys([*usual, *named])]
 
 

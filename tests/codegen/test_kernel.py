@@ -37,7 +37,8 @@ def test_value_and_gradient_match_a_plain_version(learner, beta):
     ("name", "options", "contexts", "reset"),
     [
         ("dualStim", 3, 1, "run"),
-        ("delta", 4, 1, "run"),
+        ("ewa", 4, 1, "run"),
+        ("hmm2", 2, 2, "session"),
         ("dualStimSide", 2, 3, "run"),
         ("dualStimSide", 2, 2, "session"),
     ],
@@ -79,13 +80,14 @@ def test_a_parameter_that_reaches_a_state_through_another():
     learner = Learner(
         "pearceHall",
         (Parameter("eta", "beta", (1, 1)), Parameter("start", "beta", (1, 1)), delta.BETA),
-        initial=lambda p, options: [0.5, 0.5, p.start],
-        utilities=lambda p, state, trial: [sympy.exp(p.beta * value / 3) for value in state[:2]],
-        update=lambda p, s, trial: [
-            *delta.learn(s[2], s[:2], trial),
-            s[2] + p.eta * ((trial.outcome - s[0]) ** 2 - s[2]),
-        ],
-        values=lambda p, state, trial: delta.values(p, state[:2], trial),
+        initial=lambda p, options: {"q": [0.5] * options, "rate": p.start},
+        utilities=lambda p, state, trial: [sympy.exp(p.beta * q / 3) for q in state.q],
+        update=lambda p, state, trial: {
+            "q": [
+                q + chosen * state.rate * (trial.outcome - q) for q, chosen in zip(state.q, trial.chosen, strict=True)
+            ],
+            "rate": state.rate + p.eta * (abs(trial.outcome - trial.of_chosen(state.q)) - state.rate),
+        },
     )
     rng = np.random.default_rng(5)
     likelihood = Likelihood(learner, encode_choices(random_trials(rng)))

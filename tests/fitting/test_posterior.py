@@ -13,13 +13,11 @@ from bids_prl.fitting.evidence import nested_evidence
 from bids_prl.fitting.nutpie_engine import sample_with_nutpie
 from bids_prl.fitting.posterior import pooled, sample_posterior
 from bids_prl.fitting.simulation import play
-from bids_prl.learners import LEARNERS, Learner, delta
+from bids_prl.learners import LEARNERS, delta
 from tests.fitting.models import hierarchy
 
 # With one parameter, the evidence is an integral that a grid can do.
-ONE_PARAMETER = Learner(
-    "fixedRate", (delta.BETA,), delta.initial, delta.utilities, lambda p, q, t: delta.learn(0.5, q, t), delta.values
-)
+ONE_PARAMETER = replace(LEARNERS["delta"], name="fixedRate", parameters=[delta.BETA], constants={"alpha": 0.5})
 
 
 def played(learner, parameters, trials, seed=0):
