@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 import arviz
 import numpy as np
+import pandas as pd
 from cmdstanpy import CmdStanModel
 from threadpoolctl import threadpool_limits
 
@@ -24,6 +25,7 @@ from bids_prl.fitting.engine import Sampling
 from bids_prl.fitting.hierarchy import Hierarchy
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.posterior import sample_posterior
+from bids_prl.fitting.stan_engine import cpp_options
 from bids_prl.learners import LEARNERS
 from bids_prl.stages.inputs import read_inputs
 from bids_prl.stages.job import Job
@@ -67,6 +69,20 @@ def discrepancy(first, second):
     return np.abs((first.mean(axis=(0, 1)) - second.mean(axis=(0, 1))).ravel() / errors).max()
 
 
+def seven_models(folder, peer_ess_per_second):
+    """A whole call of the command, with kernels still to compile, against Stan reaching that ESS for one model."""
+    command = [sys.executable, "-m", "bids_prl", folder / "bids", folder / "out", "behavior", "--nprocs=1"]
+    start = time.perf_counter()
+    subprocess.run([*command, "--work-dir", folder / "work"], check=True, capture_output=True)
+    seconds = time.perf_counter() - start
+    winner = pd.read_table(folder / "out/group/task-prl_comparison.tsv")["model"][0]
+    ess = pd.read_table(folder / f"out/group/task-prl_model-{LEARNER.name}_population.tsv")["ess_bulk"].min()
+    return (
+        f"Seven models, evidence and all tables: {seconds:.0f} s, and {winner} wins. Stan needs "
+        f"{ess / peer_ess_per_second:.0f} s for the same ESS ({ess:.0f}) of {LEARNER.name} alone."
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("baselines", type=Path, help="the folder with make_cohort.py and tuned.stan")
@@ -77,7 +93,7 @@ if __name__ == "__main__":
     with TemporaryDirectory() as name, threadpool_limits(1):
         folder = Path(name)
         source = shutil.copyfile(arguments.baselines / "tuned.stan", folder / "tuned.stan")
-        program = CmdStanModel(stan_file=source, stanc_options={"O1": True})
+        program = CmdStanModel(stan_file=source, stanc_options={"O1": True}, cpp_options=cpp_options())
         print("| Cohort | Stan s | Stan ESS | bids_prl s | bids_prl ESS | Ratio of ESS/s | Largest gap, in MCSE |")
         print("|---|---|---|---|---|---|---|")
         for seed in range(arguments.repeats):
@@ -92,7 +108,6 @@ if __name__ == "__main__":
             )
             peer_ess, ess = bulk_ess(peer).min(), bulk_ess(draws).min()
             ratio = ess / seconds / (peer_ess / peer_seconds)
-            print(
-                f"| {seed} | {peer_seconds:.0f} | {peer_ess:.0f} | {seconds:.1f} | {ess:.0f} | {ratio:.0f}× | {discrepancy(peer, draws):.1f} |",
-                flush=True,
-            )
+            timings = f"{peer_seconds:.0f} | {peer_ess:.0f} | {seconds:.1f} | {ess:.0f}"
+            print(f"| {seed} | {timings} | {ratio:.0f}× | {discrepancy(peer, draws):.1f} |", flush=True)
+        print(seven_models(folder, peer_ess / peer_seconds))

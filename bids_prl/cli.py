@@ -34,6 +34,20 @@ def build_parser() -> console.Parser:
     add("--task", help="the task (default: the one whose events have choices)")
     add("--space", help="fMRIPrep's output space, such as MNI152NLin6Asym:res-2 (default: MNI152NLin2009cAsym)")
     add("--fit-dir", type=Path, metavar="DIR", help="take the fit from this earlier output folder")
+    add(
+        "--engine",
+        choices=["nutpie", "stan"],
+        default="nutpie",
+        help="the sampler; stan needs CmdStan (default: nutpie)",
+    )
+    add(
+        "--learner",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="also fit the learners that this file defines",
+    )
     add("--seed", type=console.seed, default=0, metavar="N", help="for sampling and permutation (default: 0)")
     parser.add_resources()
     return parser
@@ -66,6 +80,8 @@ def _run(arguments: argparse.Namespace) -> None:
         participants=_prefixed("sub-", arguments.participant_label),
         sessions=_prefixed("ses-", arguments.session_label),
         fit_dir=arguments.fit_dir,
+        engine=arguments.engine,
+        learner_files=tuple(arguments.learner),
         threads=threads,
         seed=arguments.seed,
     )

@@ -15,11 +15,11 @@ EVERYONE = "all"
 
 @dataclass(frozen=True)
 class Comparison:
-    """Weights on cell means. Each term is a factor, the level that is added, and the level that is subtracted."""
+    """Weights on cell means."""
 
     name: str
     kind: str
-    terms: tuple[tuple[str, str, str], ...]
+    factors: tuple[str, ...]
     weights: np.ndarray
 
 
@@ -99,9 +99,13 @@ class Cohort:
         for a, b in combinations(range(len(names)), 2):
             yield Comparison(f"{names[a]} - {names[b]}", "cells", (), unit[a] - unit[b])
         if len(self.factors) > 1:
-            for order in range(1, len(self.factors) + 1):
-                for factors in combinations(self.factors, order):
-                    yield from self._effects(factors)
+            yield from self.effects()
+
+    def effects(self) -> Iterator[Comparison]:
+        """Main effects and interactions, for each pair of levels of each factor involved."""
+        for order in range(1, len(self.factors) + 1):
+            for factors in combinations(self.factors, order):
+                yield from self._effects(factors)
 
     def _effects(self, factors: tuple[str, ...]) -> Iterator[Comparison]:
         """Differences of differences, averaged over the other factors wherever all the needed cells exist."""
@@ -114,4 +118,4 @@ class Cohort:
             if complete.any():
                 name = " × ".join(f"{f} ({a} - {b})" for f, a, b in terms)
                 kind = "main effect" if len(factors) == 1 else "interaction"
-                yield Comparison(name, kind, terms, signs * complete[strata] / complete.sum())
+                yield Comparison(name, kind, factors, signs * complete[strata] / complete.sum())

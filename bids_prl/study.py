@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
+
+from bids_prl.behavior.schedule import Schedule, named_schedule
 
 
 def _as_list(value: Any) -> Any:
@@ -17,6 +19,10 @@ def _as_column(value: Any) -> Any:
     if value is False:
         return None
     return {"column": value} if isinstance(value, str) else value
+
+
+def _as_schedule(value: Any) -> Any:
+    return named_schedule(value) if isinstance(value, str) else value or None
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
@@ -111,15 +117,40 @@ class CohortOptions(Section):
     """People, sessions or runs to leave out of everything, such as "sub-07" or "sub-08_ses-2_run-1"."""
 
 
+class Prior(Section):
+    """A parameter's priors. Its family cannot change, because that sets its range."""
+
+    beta: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The prior of a cell mean between 0 and 1."""
+    gamma: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The prior of a positive cell mean, by shape and rate."""
+    normal: tuple[float, PositiveFloat] | None = None
+    """The prior of an unbounded cell mean, by mean and standard deviation."""
+    spread: PositiveFloat | None = None
+    """The scale of the half-normal prior on standard deviations, and of the normal prior on covariate slopes."""
+
+
 class FitOptions(Section):
     """Which learners are fitted, and how."""
 
     models: Texts = ()
-    """By default, every model of Zühlsdorff et al. that the columns allow."""
+    """By default, every model of Zühlsdorff et al. that the columns allow. Those of `--learner` are always added."""
     regressors: str | None = None
     """The model that gives the regressors. By default, the one with most evidence."""
-    pooling: Literal["hierarchical"] = "hierarchical"
-    """People are drawn from their group's distribution."""
+    pooling: Literal["hierarchical", "none"] = "hierarchical"
+    """People are drawn from their group's distribution, or each person and session is fitted alone."""
+    scale: Literal["link", "natural"] = "link"
+    """People vary on the logit or log scale, or on the natural one and are clipped to its bounds."""
+    evidence: Literal["nested", "bridge"] = "nested"
+    """The estimate that ranks hierarchical fits. Both are reported."""
+    objective: Literal["map", "ml", "lesage"] = "map"
+    """Without pooling: maximum a posteriori, maximum likelihood, or Lesage's balance of stays and shifts."""
+    erratic: Literal["flag", "exclude"] = "flag"
+    """Without pooling: what happens to estimates over 10 prior standard deviations from the prior mean."""
+    priors: dict[str, Prior] = {}
+    """By parameter, for every model that has it."""
+    constants: dict[str, float] = {}
+    """Fixed numbers of the models, such as the HMMs' `win_correct` and `win_incorrect`."""
     reset: Literal["run", "session"] = "run"
     """When learned values start afresh."""
     chains: int = Field(default=4, ge=2, le=64)
@@ -130,6 +161,46 @@ class FitOptions(Section):
     """A fit that has not converged is sampled again for longer, up to this many draws in each chain."""
     target_accept: float = Field(default=0.9, gt=0.5, lt=1)
     """The sampler's target acceptance rate at the first attempt."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "FitOptions":
+        if self.pooling != "none" and self.objective != "map":
+            raise ValueError('`objective` applies only with pooling = "none". For a hierarchy, set objective = "map"')
+        return self
+
+
+class BehaviorOptions(Section):
+    """Measures that need no model."""
+
+    criterion: int = Field(default=5, ge=1)
+    """Correct choices in a row that show a stage was learned."""
+    extra: Texts = ()
+    """Numeric columns of sessions.tsv or participants.tsv, to test as the measures are."""
+    demographics: Texts | None = None
+    """Columns of participants.tsv to tabulate. By default: age, sex, gender, handedness, education, iq."""
+    engagement: Literal["flag", "exclude"] = "flag"
+    """What happens to sessions whose win-stay is not above chance, or that have too many failed reversals."""
+    max_failed_reversals: int | None = Field(default=None, ge=0)
+    """In one session. By default half of its reversals, and at least 3."""
+
+
+class SimulationOptions(Section):
+    """Checks of the fitted model."""
+
+    schedule: Annotated[Schedule | None, BeforeValidator(_as_schedule)] = None
+    """The task: "zuhlsdorff2023", "lesage2017", or a table. Without it, checks are one step ahead."""
+    agents: int = Field(default=100, ge=2, le=10_000)
+    """Players at each cell's mean parameters, on whom the conventional analysis is repeated."""
+    recovery: int = Field(default=0, ge=0, le=400)
+    """Cohorts to simulate and refit, for parameter recovery."""
+    confusion: int = Field(default=0, ge=0, le=400)
+    """Cohorts to simulate from each model and refit with all, for a confusion matrix."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "SimulationOptions":
+        if (self.recovery or self.confusion) and not self.schedule:
+            raise ValueError("recovery and confusion play the task, so describe it as `schedule`")
+        return self
 
 
 class FirstLevelOptions(Section):
@@ -174,5 +245,7 @@ class Study(Section):
     events: Events = Events()
     cohort: CohortOptions = CohortOptions()
     fit: FitOptions = FitOptions()
+    behavior: BehaviorOptions = BehaviorOptions()
+    simulation: SimulationOptions = SimulationOptions()
     first_level: FirstLevelOptions = FirstLevelOptions()
     group: GroupOptions = GroupOptions()

@@ -2,9 +2,10 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 
@@ -27,18 +28,27 @@ def load_study(file_or_name: str | Path | None) -> Study:
         if path.suffix or len(path.parts) > 1:
             raise MissingInputError(f"{path}: there is no such file. Check the path given to --config.")
         raise UsageError(f"--config {path} is neither a file nor a shipped study. {suggestion(path.name, shipped)}")
+    return validate_study(_read(path), str(path))
+
+
+def validate_study(content: Mapping[str, Any], source: str) -> Study:
     try:
-        return Study.model_validate(_read(path))
+        return Study.model_validate(content)
     except ValidationError as error:
-        raise UsageError(f"{path}: " + " ".join(dict.fromkeys(map(_explain, error.errors())))) from None
+        raise UsageError(f"{source}: " + " ".join(dict.fromkeys(map(_explain, error.errors())))) from None
 
 
-def sections(model: type[BaseModel] = Study) -> Iterator[type[BaseModel]]:
-    """A model and all the models inside it."""
-    yield model
-    for field in model.model_fields.values():
-        for inner in _models_in(field.annotation):
-            yield from sections(inner)
+def option_types(section: type) -> dict[str, Any]:
+    """The options of a section, which is a pydantic model or a dataclass."""
+    hints = get_type_hints(section)
+    return {name: hints[name] for name in (section.model_fields if issubclass(section, BaseModel) else hints)}
+
+
+def sections_in(annotation: Any) -> Iterator[type]:
+    if isinstance(annotation, type) and (issubclass(annotation, BaseModel) or is_dataclass(annotation)):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from sections_in(argument)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -55,33 +65,33 @@ def _read(path: Path) -> dict[str, Any]:
     shipped, name = shipped_descriptions(), str(content["extends"])
     if name not in shipped:
         raise UsageError(f"{path}: there is no shipped study {name} to extend. {suggestion(name, shipped)}")
-    base = _read(shipped[name])
-    return base | {
-        key: base[key] | value if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in content.items()
-    }
+    return _merged(_read(shipped[name]), content, depth=2)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any], depth: int) -> dict[str, Any]:
+    """An option replaces the base's. Priors alone merge further, so that changing one keeps the others."""
+    merged = base | changes
+    for key in base.keys() & changes.keys():
+        inner = 2 if key == "priors" else depth - 1
+        if inner and isinstance(base[key], dict) and isinstance(changes[key], dict):
+            merged[key] = _merged(base[key], changes[key], inner)
+    return merged
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
     keys = [key for key in problem["loc"] if isinstance(key, str)]
     place = ".".join(keys)
-    if problem["type"] != "extra_forbidden":
+    if problem["type"] not in ("extra_forbidden", "unexpected_keyword_argument"):
         given = "" if isinstance(problem["input"], dict) else f" (it is {problem['input']!r})"
         return f"{place}: {problem['msg'].removeprefix('Value error, ')}{given}."
-    for name, field in Study.model_fields.items():
-        if len(keys) <= 2 and any(keys[-1] in section.model_fields for section in _models_in(field.annotation)):
+    top = option_types(Study)
+    for name, annotation in top.items():
+        if len(keys) <= 2 and any(keys[-1] in option_types(section) for section in sections_in(annotation)):
             return f"{place} is not an option. {keys[-1]} belongs under [{name}]."
-    if len(keys) > 1 and keys[-1] in Study.model_fields:
+    if len(keys) == 2 and keys[-1] in top:
         return f"{place} is not an option. {keys[-1]} belongs at the top, before any section."
-    model: type[BaseModel] = Study
+    known = top
     for key in keys[:-1]:
-        if key in model.model_fields:
-            model = next(_models_in(model.model_fields[key].annotation), model)
-    return f"{place} is not an option. {suggestion(keys[-1], model.model_fields)}"
-
-
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _models_in(argument)
+        if inner := next(sections_in(known.get(key)), None):
+            known = option_types(inner)
+    return f"{place} is not an option. {suggestion(keys[-1], known)}"

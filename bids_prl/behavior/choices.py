@@ -34,6 +34,14 @@ class Choices:
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
 
+    def of_unit(self, unit: int) -> "Choices":
+        own = self.unit == unit
+        trials = own.repeat(self.lengths)
+        inputs = {name: values[trials] for name, values in self.inputs.items()}
+        return Choices(
+            self.units[unit : unit + 1], self.options, 0 * self.unit[own], self.lengths[own], self.rows[trials], inputs
+        )
+
 
 def group_numbers(trials: pd.DataFrame, *columns: str) -> np.ndarray:
     """Number the combinations of those of the columns that the table has, in order of appearance."""
@@ -79,6 +87,14 @@ def encode_choices(trials: pd.DataFrame, reset: Reset = "run", by_session: bool 
         lengths=lengths,
         rows=rows[order],
         inputs={name: values[order] for name, values in inputs.items()},
+    )
+
+
+def count_options(trials: pd.DataFrame) -> int:
+    """The most that any one run and context shows."""
+    return max(
+        2,
+        trials["choice"].groupby(group_numbers(trials, "participant_id", "session", "run", "context")).nunique().max(),
     )
 
 

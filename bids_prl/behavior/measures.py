@@ -4,38 +4,61 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.behavior.choices import group_numbers, previous
+from bids_prl.behavior.reversals import reversal_events
+
+TESTED = [
+    "score",
+    "win_stay",
+    "lose_shift",
+    "accuracy",
+    "trials_to_criterion",
+    "perseverative_errors",
+    "reversals",
+    "failed_reversals",
+    "response_time",
+]
+_SUMMED = {"wins", "score", "after_win", "after_loss", "reversals", "failed_reversals", "perseverative_errors"}
 
 
-def measure(trials: pd.DataFrame) -> pd.DataFrame:
-    """One row for each person and session of a trial table.
-
-    Stays and shifts compare each answered trial with the one before it in the same run and context.
-    """
-    trials = trials.reset_index(drop=True)
+def transitions(trials: pd.DataFrame) -> pd.DataFrame:
+    """For each answered trial, whether it `stayed`, and the `last_outcome` (-1 for none) in its run and context."""
     answered = trials[trials["choice"].notna()]
     sequence = group_numbers(answered, "participant_id", "session", "run", "context")
-    choice = pd.factorize(answered["choice"])[0]
-    stayed = choice == previous(choice, sequence)
-    last_outcome = previous(answered["outcome"].to_numpy(int), sequence)
+    choice, outcome = pd.factorize(answered["choice"])[0], answered["outcome"].to_numpy(int)
+    return pd.DataFrame(
+        {"stayed": choice == previous(choice, sequence), "last_outcome": previous(outcome, sequence)}, answered.index
+    )
+
+
+def measure(trials: pd.DataFrame, criterion: int = 5) -> pd.DataFrame:
+    """One row for each person and session of a trial table. Missed trials are counted, and otherwise passed over."""
+    trials = trials.reset_index(drop=True)
+    steps = transitions(trials)
+    outcome, after_win, after_loss = (
+        trials["outcome"][steps.index],
+        steps["last_outcome"] == 1,
+        steps["last_outcome"] == 0,
+    )
     scores = pd.DataFrame(
         {
-            "wins": answered["outcome"].astype(int),
-            "win_stay": np.where(last_outcome == 1, stayed, np.nan),
-            "lose_shift": np.where(last_outcome == 0, ~stayed, np.nan),
-        }
+            "wins": outcome,
+            "score": 2 * outcome - 1,
+            "after_win": after_win,
+            "after_loss": after_loss,
+            "win_stay": steps["stayed"].where(after_win),
+            "lose_shift": (~steps["stayed"]).where(after_loss),
+        },
+        dtype=float,
     )
     if "best" in trials:
-        scores["accuracy"] = (answered["choice"] == answered["best"]).astype(float).where(answered["best"].notna())
+        scores = scores.join(reversal_events(trials, criterion))
     if "response_time" in trials:
-        scores["response_time"] = answered["response_time"]
-
+        scores["response_time"] = trials["response_time"]
     keys = [trials[column] for column in ("participant_id", "session") if column in trials]
     grouped = scores.reindex(trials.index).groupby(keys, sort=False, dropna=False)
-    counts = {
-        "trials": grouped.size(),
-        "missed": grouped.size() - grouped["wins"].count(),
-        "wins": grouped["wins"].sum().astype(int),
-        "after_win": grouped["win_stay"].count(),
-        "after_loss": grouped["lose_shift"].count(),
-    }
-    return pd.concat([pd.DataFrame(counts), grouped.mean().drop(columns="wins")], axis=1).reset_index()
+    table = grouped.agg({name: "sum" if name in _SUMMED else "mean" for name in scores})
+    if "best" in trials:  # where it is unknown for a whole session, its counts are unknown too, and not zero
+        table.loc[table["accuracy"].isna(), ["reversals", "failed_reversals", "perseverative_errors"]] = np.nan
+    table.insert(0, "missed", grouped.size() - grouped["wins"].count())
+    table.insert(0, "trials", grouped.size())
+    return table.astype({name: "Int64" for name in table if name in _SUMMED}).reset_index()

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bids_prl.errors import suggestion
+
 _NEVER = np.iinfo(np.int32).max
 
 
@@ -33,6 +35,8 @@ class Schedule:
     def __post_init__(self) -> None:
         if min(self.trials, self.runs, self.options - 1, self.discriminations or 1) < 1:
             raise ValueError("trials, runs and discriminations must be at least 1, and options at least 2")
+        if self.trials * self.runs > 100_000:
+            raise ValueError("a session may have at most 100,000 trials")
         if not 0 <= self.win_other <= self.win_best <= 1:
             raise ValueError("probabilities must satisfy 0 <= win_other <= win_best <= 1")
         if any(limits and not 1 <= limits[0] <= limits[1] for limits in (self.after_correct, self.after_trials)):
@@ -46,6 +50,12 @@ SCHEDULES = {
         120, 3, win_best=0.75, win_other=0.25, after_correct=(5, 5), in_a_row=True, after_trials=(20, 20)
     ),
 }
+
+
+def named_schedule(name: str) -> Schedule:
+    if name not in SCHEDULES:
+        raise ValueError(f"there is no such task. {suggestion(name, SCHEDULES).removesuffix('.')}")
+    return SCHEDULES[name]
 
 
 class Run:

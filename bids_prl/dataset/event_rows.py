@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from bids_prl.dataset.layout import BidsFile
-from bids_prl.dataset.tables import Table, canonical, is_among, read_table, to_numbers
+from bids_prl.dataset.tables import Table, canonical, is_among, to_numbers
 from bids_prl.errors import DataError, listed
 from bids_prl.study import Column, Events
 
@@ -13,19 +12,19 @@ from bids_prl.study import Column, Events
 class EventRows:
     """Canonical cells, indexed by file number and line. `trials` holds the one row that stands for each trial."""
 
-    def __init__(self, runs: Sequence[BidsFile], events: Events) -> None:
-        self.runs, self.events = runs, events
-        self.all = _read_cells(runs, events)
+    def __init__(self, tables: Sequence[Table], events: Events) -> None:
+        self.paths, self.events = [table.path for table in tables], events
+        self.all = _read_cells(tables, events)
         self.trials = self.all[self._match(self.all, events.rows)]
         if self.trials.empty:
             found = "; ".join(f"{column} has {listed(self.all[column].dropna().unique())}" for column in events.rows)
             cure = f"No row matches `rows` under [events]: {found}." if len(self.all) else "They have no rows."
-            raise DataError(f"{runs[0].path} and the other events files hold no trials. {cure}")
+            raise DataError(f"{self.paths[0]} and the other events files hold no trials. {cure}")
         if events.trial:
             self._check_trial_numbers()
 
     def place(self, label: tuple[int, int]) -> str:
-        return f"{self.runs[label[0]].path}, line {label[1]}"
+        return f"{self.paths[label[0]]}, line {label[1]}"
 
     def refuse(self, wrong: pd.Series, problem: str, values: pd.Series | None = None) -> None:
         """Stop at the first trial that is `wrong`, if there is one, and show its value."""
@@ -39,7 +38,7 @@ class EventRows:
         if field.rows:
             others = self.all[self._match(self.all, field.rows)]
             if others.empty:
-                raise DataError(f"{self.runs[0].path}: no row here or in any other events file matches {field.rows}.")
+                raise DataError(f"{self.paths[0]}: no row here or in any other events file matches {field.rows}.")
             by_trial = others[field.column].set_axis(self._trial_keys(others))
             cells = by_trial[~by_trial.index.duplicated()].reindex(self._trial_keys(self.trials)).set_axis(cells.index)
         mapped = cells.mask(is_among(cells, field.missing))
@@ -74,7 +73,7 @@ class EventRows:
         )
 
 
-def _read_cells(runs: Sequence[BidsFile], events: Events) -> pd.DataFrame:
+def _read_cells(tables: Sequence[Table], events: Events) -> pd.DataFrame:
     """Only the columns in use. One that the study did not ask for may be absent."""
     asked = {
         name: field
@@ -84,8 +83,7 @@ def _read_cells(runs: Sequence[BidsFile], events: Events) -> pd.DataFrame:
     filters = [*events.rows, *events.missed, *events.trial, *(name for field in asked.values() for name in field.rows)]
     cells: dict[str, list[str | None]] = {name: [] for name in [*(f.column for f in events.columns.values()), *filters]}
     labels = []
-    for number, run in enumerate(runs):
-        table = read_table(run.path)
+    for number, table in enumerate(tables):
         for name, field in asked.items():
             _require_field(table, name, field.column)
         for name, column in cells.items():

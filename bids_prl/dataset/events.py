@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.dataset.event_rows import EventRows
-from bids_prl.dataset.layout import BidsFile
-from bids_prl.dataset.tables import is_among, is_number
+from bids_prl.dataset.tables import Table, is_among, is_number
 from bids_prl.errors import DataError, listed
 from bids_prl.exclusions import Exclusion
 from bids_prl.study import Events
@@ -16,16 +15,23 @@ _LONGEST_WAIT = 60.0  # seconds, for a typical response or feedback
 _RARE_SHARE = 0.15  # of an even share of choices
 
 
-def read_trials(runs: Sequence[BidsFile], events: Events) -> tuple[pd.DataFrame, list[Exclusion]]:
-    """One row a trial, in the order of `runs` and then of onsets. `run` is the key of the events file."""
-    rows = EventRows(runs, events)
+def decode_trials(
+    tables: Sequence[Table], sources: pd.DataFrame, events: Events
+) -> tuple[pd.DataFrame, list[Exclusion]]:
+    """One row a trial, in the order of the tables and then of onsets.
+
+    `sources` gives each table's participant_id, run and perhaps session.
+    """
+    rows = EventRows(tables, events)
     choice, outcome = rows.text(events.choice), rows.text(events.outcome)
     responded = choice.notna()
     for column, values in events.missed.items():
         responded &= ~is_among(rows.trials[column], values)
     answered = responded & outcome.notna()
     if not answered.any():
-        raise DataError(f"{runs[0].path}: no trial here or elsewhere has both a choice and an outcome. Check [events].")
+        raise DataError(
+            f"{tables[0].path}: no trial here or elsewhere has both a choice and an outcome. Check [events]."
+        )
 
     fields = _times(rows, answered) | _labels(rows, choice.where(answered))
     fields["outcome"] = _wins(rows, outcome[answered]).reindex(answered.index)
@@ -33,18 +39,15 @@ def read_trials(runs: Sequence[BidsFile], events: Events) -> tuple[pd.DataFrame,
     _check_options(rows, pd.DataFrame(fields)[answered])
 
     file = rows.trials.index.get_level_values("file")
-    sources = pd.DataFrame(
-        [(r.participant_id, r.session, r.key) for r in runs], columns=["participant_id", "session", "run"], dtype="str"
-    )
     leading = {name: fields.pop(name) for name in ("onset", "duration", "trial_type", "choice", "outcome")}
     table = pd.DataFrame(leading | {name: values for name, values in fields.items() if values.notna().any()})
-    trials = pd.concat([sources.dropna(axis=1, how="all").iloc[file].set_axis(table.index), table], axis=1)
+    trials = pd.concat([sources.iloc[file].set_axis(table.index), table], axis=1)
     unscored = (responded & ~answered).groupby(file).sum()
     exclusions = [
         Exclusion(
-            runs[i].participant_id,
+            sources["participant_id"][i],
             "behavior",
-            f"{count} trials of {runs[i].stem}",
+            f"{count} trials of {str(sources['run'][i]).rpartition('/')[2]}",
             "a choice without an outcome counts as missed",
         )
         for i, count in unscored[unscored > 0].items()

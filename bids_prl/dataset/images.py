@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from gzip import BadGzipFile
 from pathlib import Path
 from zlib import error as ZlibError
 
@@ -55,7 +56,7 @@ class Image:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (ImageFileError, HeaderDataError, EOFError, igzip.BadGzipFile, isal_zlib.IsalError, ZlibError) as error:
+        except (ImageFileError, HeaderDataError, EOFError, BadGzipFile, isal_zlib.IsalError, ZlibError) as error:
             raise DataError(
                 f"{self.path}: the image is damaged ({error}). Copy it again, or rerun what made it."
             ) from None

@@ -53,10 +53,7 @@ def read_columns(
     `labels` stay text. `measures` become numbers if most of their values are.
     """
     participants = _participants(root)
-    own_tables = {}
-    if "session" in units:
-        paths = {person: root / person / f"{person}_sessions.tsv" for person in units["participant_id"]}
-        own_tables = {person: read_table(path) for person, path in paths.items() if path.exists()}
+    own_tables = _session_tables(root, units)
     result = units.reset_index(drop=True)
     for name in [*labels, *measures]:
         if name in units:
@@ -72,11 +69,36 @@ def read_columns(
         else:
             raise MissingInputError(f"{root / 'participants.tsv'} is missing, and the study needs its column {name}.")
         cells = pd.Series(values, ["_".join(row) for row in units.fillna("").to_numpy()], dtype="str")
-        result[name] = _checked(cells, source, name, name in measures, complete).set_axis(result.index)
+        result[name] = checked_column(cells, source, name, name in measures, complete).set_axis(result.index)
     return result
 
 
-def _checked(cells: pd.Series, source: str, name: str, may_be_numeric: bool, complete: bool) -> pd.Series:
+def present_columns(root: Path, names: Sequence[str]) -> list[str]:
+    """Those of the names that participants.tsv has."""
+    table = _participants(root)
+    return [name for name in names if table and table.find(name) is not None]
+
+
+def session_order(root: Path, sessions: pd.DataFrame) -> pd.Series | None:
+    """Each session's rank within its person, by acq_time or else by label. Words give no order, only an identity."""
+    if "session" not in sessions:
+        return None
+    labels = sessions["session"].str.removeprefix("ses-")
+    if any(table.find("acq_time") is not None for table in _session_tables(root, sessions).values()):
+        times = read_columns(root, sessions, ["acq_time"], [], complete=False)["acq_time"].set_axis(sessions.index)
+        if times.notna().all():
+            return times.groupby(sessions["participant_id"]).rank("dense").rename("session order")
+    return labels.astype(int).rename("session order") if labels.str.isdecimal().all() else labels
+
+
+def _session_tables(root: Path, units: pd.DataFrame) -> dict[str, Table]:
+    paths = {
+        person: root / person / f"{person}_sessions.tsv" for person in units["participant_id"] if "session" in units
+    }
+    return {person: read_table(path) for person, path in paths.items() if path.exists()}
+
+
+def checked_column(cells: pd.Series, source: str, name: str, may_be_numeric: bool, complete: bool) -> pd.Series:
     if complete and cells.isna().any():
         raise DataError(
             f"{source}: there is no {name} for {listed(cells.index[cells.isna()])}. "

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from bids_prl.dataset.events import decode_trials
 from bids_prl.dataset.layout import BidsFile, find_files, parse_entities, require_dataset
 from bids_prl.dataset.tables import canonical, read_table
 from bids_prl.errors import DataError, MissingInputError, NothingSelectedError, UsageError, listed, suggestion
+from bids_prl.exclusions import Exclusion
 from bids_prl.study import Events
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,14 @@ def find_runs(root: Path, task: str | None, events: Events, people: Collection[s
         raise NothingSelectedError(f"{root}: there are no events of task {task}. {suggestion(task, by_task)}")
     _refuse_twins(by_task[task])
     return sorted(by_task[task], key=lambda f: (f.participant_id, f.session or "", f.entities.get("run", "").zfill(9)))
+
+
+def read_trials(runs: Sequence[BidsFile], events: Events) -> tuple[pd.DataFrame, list[Exclusion]]:
+    """The trial table, in which `run` is the key of an events file."""
+    sources = pd.DataFrame(
+        [(r.participant_id, r.session, r.key) for r in runs], columns=["participant_id", "session", "run"], dtype="str"
+    )
+    return decode_trials([read_table(run.path) for run in runs], sources.dropna(axis=1, how="all"), events)
 
 
 def by_session(runs: Sequence[BidsFile]) -> dict[tuple[str, str | None], list[BidsFile]]:

@@ -6,20 +6,24 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import pandas as pd
 
 from bids_prl.atomic import scratch_name
 from bids_prl.derivatives import names
-from bids_prl.derivatives.formats import Files, parse_table
+from bids_prl.derivatives.formats import Files, parse_table, tsv_text
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import DataError
 
 _ARCHIVE = "results.zip"
 _DETAILS = "fit.json"
+_UNITS = "units.tsv"
+_DRAWS = "draws/{}.npy"
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class StoredFit:
 
     @classmethod
     def published_in(cls, output: Output, task: str) -> "StoredFit | None":
-        record = output.record(names.fit_record(task))
+        record = output.record(names.cohort_record(task, "fit"))
         fit = cls(output.root / names.fit_store(task, record["Key"])) if record else None
         return fit if fit and fit.exists else None
 
@@ -44,7 +48,11 @@ class StoredFit:
         """By default, all the results."""
         try:
             with ZipFile(self.folder / _ARCHIVE) as archive:
-                members = [name for name in archive.namelist() if name != _DETAILS] if members is None else members
+                members = (
+                    [name for name in archive.namelist() if name.startswith(("group/", "sub-"))]
+                    if members is None
+                    else members
+                )
                 return {name: archive.read(name) for name in members}
         except BadZipFile as error:
             raise DataError(
@@ -54,8 +62,19 @@ class StoredFit:
     def table(self, name: str) -> pd.DataFrame:
         return parse_table(self.files([name])[name])
 
+    def draws(self, model: str) -> tuple[pd.DataFrame, np.ndarray]:
+        """The units with estimates, and some draws of their parameters, shape (draw, unit, parameter)."""
+        name = _DRAWS.format(model)
+        draws = np.load(BytesIO(self.files([name])[name]), allow_pickle=False)
+        estimated = np.isfinite(draws[0]).all(axis=1)
+        return self.table(_UNITS)[estimated].reset_index(drop=True), draws[:, estimated].astype(float)
+
+    def hash_for(self, participant_id: str) -> str:
+        """What this person's regressors depend on: the whole fit or, without pooling, their own part."""
+        return self.details.get("OwnHashes", {}).get(participant_id, self.details["FitHash"])
+
     def publish(self, output: Output) -> None:
-        record, key = names.fit_record(self.details["Task"]), self.details["FitHash"]
+        record, key = names.cohort_record(self.details["Task"], "fit"), self.details["FitHash"]
         if not output.is_current(record, key):
             output.publish(record, key, self.files(), self.details)
 
@@ -84,5 +103,10 @@ class FitWriter:
         for name, content in files.items():
             self.archive.writestr(name, content)
 
-    def finish(self, details: Mapping[str, Any]) -> None:
+    def add_draws(self, model: str, draws: np.ndarray) -> None:
+        with self.archive.open(_DRAWS.format(model), "w") as file:
+            np.save(file, draws.astype(np.float32))
+
+    def finish(self, units: pd.DataFrame, details: Mapping[str, Any]) -> None:
+        self.archive.writestr(_UNITS, tsv_text(units))
         self.archive.writestr(_DETAILS, json.dumps(details))

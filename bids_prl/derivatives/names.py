@@ -9,12 +9,12 @@ def cohort_table(task: str, suffix: str, model: str | None = None) -> str:
     return f"group/task-{task}{f'_model-{model}' if model else ''}_{suffix}.tsv"
 
 
-def posterior(task: str, model: str) -> str:
-    return f"group/task-{task}_model-{model}_posterior.nc"
+def model_file(task: str, model: str, ending: str) -> str:
+    return f"group/task-{task}_model-{model}_{ending}"
 
 
-def fit_record(task: str) -> str:
-    return f"group/task-{task}_fit.json"
+def cohort_record(task: str, step: str) -> str:
+    return f"group/task-{task}_{step}.json"
 
 
 def fit_store(task: str, fit_hash: str) -> str:

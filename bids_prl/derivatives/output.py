@@ -17,6 +17,7 @@ from bids_prl.errors import CannotCreateError, DataError
 
 _DESCRIPTION = "dataset_description.json"
 _FIXED_DESCS = {
+    "agents": "From simulated players at each group's mean parameters.",
     "trials": "One row a trial, with the values of the fitted learning model.",
     "thresholded": "A group map that is zero outside the clusters that survive correction.",
 }

@@ -80,6 +80,13 @@ class Hierarchy:
         """On the natural scale, for population rows of shape (..., row, parameter)."""
         return Hierarchy(self.likelihood, self.cohort).to_natural(population[..., : self.terms.cells, :])
 
+    def natural_population(self, population: np.ndarray) -> np.ndarray:
+        """The same rows with cell means on the natural scale, and standard deviations in place of their logs."""
+        natural = population.copy()
+        natural[..., : self.terms.cells, :] = self.cell_means(population)
+        natural[..., -self.levels :, :] = np.exp(population[..., -self.levels :, :])
+        return natural
+
     def starting_point(self, centring: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A point scattered about the prior means, with everyone at the centre of their cell."""
         cells, rows = self.terms.cells, self.population_rows

@@ -36,6 +36,11 @@ class Posterior:
         """The effects on the natural scale."""
         return self.model.to_natural(self.effects)
 
+    @property
+    def clipped(self) -> np.ndarray:
+        """On the natural scale, the share of draws that a bound changed, by unit and parameter."""
+        return (self.parameters != self.effects).mean(axis=(0, 1))
+
     @cached_property
     def population_diagnostics(self) -> tuple[np.ndarray, np.ndarray]:
         return rhat_and_ess(self.population)

@@ -7,6 +7,7 @@ from bids_prl.behavior.choices import Reset
 from bids_prl.behavior.history import NONE, history_inputs, response_inputs
 from bids_prl.behavior.schedule import Run, Schedule
 from bids_prl.codegen.stepper import stepper
+from bids_prl.errors import UsageError
 from bids_prl.learners import Learner, write_out
 
 
@@ -22,6 +23,8 @@ def play(
 
     Options and runs are numbered from 1. The table also holds the learner's true trial-wise values.
     """
+    if learner.options not in (None, schedule.options):
+        raise UsageError(f"{learner.name} is for {learner.options} options, and the schedule has {schedule.options}.")
     options, players = schedule.options, len(parameters)
     agent, columns = stepper(write_out(learner, options)), list(parameters.T)
     steps = []

@@ -17,7 +17,8 @@ _SD_NAMES = ["sd", "session_sd"]
 def parameter_table(posterior: Posterior) -> pd.DataFrame:
     """One row for each unit and parameter."""
     model = posterior.model
-    return _describe(model.likelihood.choices.units, posterior, posterior.parameters, posterior.unit_diagnostics)
+    table = _describe(model.likelihood.choices.units, posterior, posterior.parameters, posterior.unit_diagnostics)
+    return table.assign(clipped=posterior.clipped.ravel()) if model.scale == "natural" else table
 
 
 def population_table(posterior: Posterior) -> pd.DataFrame:
@@ -33,7 +34,9 @@ def population_table(posterior: Posterior) -> pd.DataFrame:
     )
     if not model.cohort.covariates:
         labels = labels.drop(columns="covariate")
-    table = _describe(labels, posterior, _population_draws(posterior), posterior.population_diagnostics)
+    table = _describe(
+        labels, posterior, model.natural_population(posterior.population), posterior.population_diagnostics
+    )
     table.insert(0, "parameter", table.pop("parameter"))
     return table.sort_values("parameter", key=lambda names: pd.Series(pd.factorize(names)[0]), kind="stable")
 
@@ -56,7 +59,7 @@ def posterior_tree(posterior: Posterior) -> "xr.DataTree":
 
     model = posterior.model
     cells, covariates = model.cohort.cells.index, model.cohort.covariate_columns.columns
-    population = _population_draws(posterior)
+    population = model.natural_population(posterior.population)
     unit = "participant_session" if model.cohort.within else "participant"
     variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
     for p, name in enumerate(model.learner.parameter_names):
@@ -79,13 +82,6 @@ def posterior_tree(posterior: Posterior) -> "xr.DataTree":
             "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), posterior.diverging)}, steps),
         }
     )
-
-
-def _population_draws(posterior: Posterior) -> np.ndarray:
-    model, draws = posterior.model, posterior.population.copy()
-    draws[:, :, : model.terms.cells] = model.cell_means(draws)
-    draws[:, :, -model.levels :] = np.exp(draws[:, :, -model.levels :])
-    return draws
 
 
 def _describe(

@@ -1,6 +1,7 @@
 """A learner's trial-wise values, as it follows people's real choices."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,26 @@ import pandas as pd
 from bids_prl.behavior.choices import Choices
 from bids_prl.codegen.stepper import stepper
 from bids_prl.learners import Learner, write_out
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """All that a fit needs to keep in order to give its trial-wise values."""
+
+    learner: Learner
+    choices: Choices
+    draws: np.ndarray  # (draw, unit, parameter); NaN for a unit without an estimate
+    shared: np.ndarray | None = None  # (parameter,) one set for the whole cohort
+
+    def table(self) -> pd.DataFrame:
+        """Each unit's own values and, prefixed `cohort_`, those under the shared parameters."""
+        own = trialwise_values(self.learner, self.choices, self.draws)
+        estimated = np.isfinite(self.draws[0]).all(axis=1)[self.choices.unit].repeat(self.choices.lengths)
+        own.loc[self.choices.rows[~estimated]] = np.nan
+        if self.shared is None:
+            return own
+        shared = trialwise_values(self.learner, self.choices, np.broadcast_to(self.shared, self.draws[:1].shape))
+        return own.join(shared.drop(columns=["choice_probability", "stay_probability"]).add_prefix("cohort_"))
 
 
 def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> pd.DataFrame:

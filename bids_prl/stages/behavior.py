@@ -7,14 +7,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bids_prl import __version__
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest, tsv_text
 from bids_prl.derivatives.output import Output
-from bids_prl.errors import DataError, MissingInputError, listed
+from bids_prl.errors import DataError, MissingInputError, UsageError, listed
 from bids_prl.exclusions import announce
 from bids_prl.stages.inputs import Inputs
+from bids_prl.stages.job import Job
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ def run_behavior(inputs: Inputs) -> StoredFit:
     from bids_prl.stages.cohort_fit import CohortFit  # SymPy and numba are slow to import
 
     work = CohortFit(inputs)
-    identity = {"Task": inputs.task, "InputsHash": inputs_hash(inputs), "Seed": job.seed}
-    identity["FitHash"] = digest(identity, work.learner_sources, __version__)
+    identity = {"Task": inputs.task, "InputsHash": inputs_hash(inputs)}
+    identity["FitHash"] = digest(identity, work.recipe)
     fit = StoredFit(job.output.root / names.fit_store(inputs.task, str(identity["FitHash"])))
     job.output.prepare({})
     announce(inputs.exclusions)
@@ -41,8 +41,8 @@ def run_behavior(inputs: Inputs) -> StoredFit:
         fit.publish(job.output)
     for caveat in fit.details["Caveats"]:
         log.warning("%s", caveat)
-    _require_regressors(fit, job.output)
-    log.info("Regressors come from %s. Tables: %s", fit.details["Model"], job.output.root / "group")
+    if fit.details["Model"]:
+        log.info("Regressors come from %s. Tables: %s", fit.details["Model"], job.output.root / "group")
     return fit
 
 
@@ -51,6 +51,8 @@ def existing_fit(inputs: Inputs) -> StoredFit:
     job = inputs.job
     if job.fit_dir:
         return given_fit(inputs, job.fit_dir)
+    if job.study.fit.pooling == "none":  # each job may have seen only its own people
+        return run_behavior(inputs)
     fit = StoredFit.published_in(job.output, inputs.task)
     if fit is None:
         raise MissingInputError(
@@ -76,7 +78,6 @@ def given_fit(inputs: Inputs, folder: Path) -> StoredFit:
             f"--fit-dir {folder} was not fitted to the present trials of {listed(differing)}. "
             "Give the same --config as for the fit, or run the level `behavior` again."
         )
-    _require_regressors(fit, Output(folder))
     return fit
 
 
@@ -90,10 +91,21 @@ def inputs_hash(inputs: Inputs) -> str:
     )
 
 
-def _require_regressors(fit: StoredFit, output: Output) -> None:
+def require_named_model(job: Job) -> None:
+    """Without pooling, regressors must not depend on who else a job can see, so no comparison may choose them."""
+    options = job.study.fit
+    if options.pooling == "none" and not options.regressors and (len(options.models) != 1 or job.learner_files):
+        raise UsageError(
+            'With pooling = "none" and several models, name the one for the regressors: [fit] regressors = "NAME". '
+            "The level `behavior` compares them."
+        )
+
+
+def require_regressors(fit: StoredFit) -> None:
     if fit.details["Model"] is None:
+        comparison = fit.folder.parents[2] / names.cohort_table(fit.details["Task"], "comparison")
         raise DataError(
-            f"{output.root / names.cohort_table(fit.details['Task'], 'comparison')}: no model that could give the "
+            f"{comparison}: no model that could give the "
             "regressors has converged. Raise `max_draws` under [fit], or exclude the slow_participants named there."
         )
 

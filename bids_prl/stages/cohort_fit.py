@@ -6,21 +6,21 @@ from typing import Any
 
 import pandas as pd
 
-from bids_prl.behavior.choices import encode_choices
-from bids_prl.behavior.measures import measure
+from bids_prl import __version__
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import FitWriter
-from bids_prl.derivatives.formats import Files, posterior_bytes, table_files
-from bids_prl.errors import DataError, UsageError, suggestion
-from bids_prl.exclusions import exclusion_table
-from bids_prl.fitting import summaries
-from bids_prl.fitting.comparison import Fit, comparison_caveats, comparison_table, fit_hierarchy
-from bids_prl.fitting.engine import Sampling
-from bids_prl.fitting.hierarchy import Hierarchy
-from bids_prl.fitting.likelihood import Likelihood, is_applicable, require_applicable
-from bids_prl.fitting.nutpie_engine import sample_with_nutpie
+from bids_prl.derivatives.formats import Files, digest, json_bytes, posterior_bytes, table_files
+from bids_prl.errors import DataError
+from bids_prl.exclusions import announce, exclusion_table
+from bids_prl.fitting.comparison import Ranking, rank_models
+from bids_prl.fitting.fitter import Fit, Fitter
+from bids_prl.fitting.hierarchical_fit import HierarchicalFit
+from bids_prl.fitting.stan_program import stan_data, stan_program
+from bids_prl.fitting.summaries import posterior_tree
+from bids_prl.fitting.trialwise import Regressors
 from bids_prl.glm.default_designs import feedback_is_apart
-from bids_prl.learners import LEARNERS, USUAL, Learner, write_out
+from bids_prl.learner_choice import choose_learners, load_learners, method_of
+from bids_prl.learners import Learner, write_out
 from bids_prl.stages.inputs import Inputs
 
 log = logging.getLogger(__name__)
@@ -28,95 +28,107 @@ log = logging.getLogger(__name__)
 
 class CohortFit:
     def __init__(self, inputs: Inputs) -> None:
-        self.inputs, self.options = inputs, inputs.job.study.fit
-        self.choices = encode_choices(inputs.trials, self.options.reset, by_session=bool(inputs.cohort.within))
-        self.cohort = inputs.cohort.select(self.choices.units)
-        if len(people := self.cohort.table["participant_id"].unique()) < 2:
-            raise DataError(
-                f"{inputs.job.bids_dir} has events of {people[0]} alone, and one person is not a cohort. "
-                "Fetch everyone's events, or give the cohort's fit with --fit-dir."
-            )
-        self.learners = self._learners()
+        job = inputs.job
+        self.inputs, self.options = inputs, job.study.fit
+        self.method = method_of(self.options, job.engine, job.seed, job.threads)
+        self.pooled = self.method.pooling != "none"
+        cohort = inputs.cohort
+        try:
+            self.fitter = Fitter(inputs.trials, cohort, self.method)
+        except DataError as error:
+            raise DataError(f"{job.bids_dir}: {error}") from None
+        own = [learner for path in job.learner_files for learner in load_learners(path)]
+        self.learners = choose_learners(self.options, self.fitter.choices, own)
 
     @property
-    def learner_sources(self) -> list[str]:
-        return [repr((each.name, each.parameters, write_out(each, self.choices.options))) for each in self.learners]
+    def recipe(self) -> list[Any]:
+        """What a fit depends on besides its data and options. Point estimates involve no randomness."""
+        sampler = [self.method.engine, self.method.sampling.seed] if self.pooled else []
+        return [*map(self._source, self.learners), *sampler, __version__]
 
     def write(self, writer: FitWriter, identity: Mapping[str, Any]) -> None:
-        inputs, task, options = self.inputs, self.inputs.task, self.options
-        stamp = {"FitHash": identity["FitHash"]}
-        sampling = Sampling(
-            options.chains,
-            draws=options.draws,
-            target_accept=options.target_accept,
-            seed=inputs.job.seed,
-            threads=inputs.job.threads,
-        )
-        log.info(
-            "Fitting %d models to %d trials of %d people.",
-            len(self.learners),
-            len(self.choices.rows),
-            self.cohort.person.max() + 1,
-        )
-        scores, winner = [], None
+        inputs, task, stamp = self.inputs, self.inputs.task, {"FitHash": identity["FitHash"]}
+        sizes = len(self.learners), len(self.fitter.choices.rows), self.fitter.cohort.person.max() + 1
+        log.info("Fitting %d models to %d trials of %d people.", *sizes)
+        scores, regressors, exclusions = [], {}, []
         for learner in self.learners:
-            model = Hierarchy(Likelihood(learner, self.choices), self.cohort)
-            fit = fit_hierarchy(model, sampling, sample_with_nutpie, options.max_draws)
-            log.info("%s: log evidence %.1f; %s", fit.name, fit.log_evidence, fit.posterior.describe_convergence())
+            fit = self.fitter.fit(learner)
+            log.info("%s: %s", learner.name, fit.describe())
             scores.append(fit.score)
-            writer.add(_model_files(task, fit, stamp))
-            eligible = fit.evidence and options.regressors in (None, fit.name)
-            if eligible and (winner is None or fit.log_evidence > winner.log_evidence):
-                winner = fit
-        comparison = comparison_table(scores)
-        comparison["regressors"] = comparison["model"] == (winner and winner.name)
+            writer.add(self._model_files(learner.name, fit, stamp))
+            if fit.usable:
+                regressors[learner.name] = fit.regressors
+                writer.add_draws(learner.name, regressors[learner.name].draws)
+            exclusions += fit.exclusions
+        announce(exclusions)
+        exclusions = [*inputs.exclusions, *exclusions]
+        ranking = rank_models(scores, self.method)
+        winner = regressors.get(self._driver(ranking) or "")
+        model = winner.learner.name if winner else None
         tables = {
-            "measures": measure(inputs.trials),
-            "exclusions": exclusion_table(inputs.exclusions),
-            "comparison": comparison,
+            "comparison": ranking.table.assign(regressors=ranking.table["model"] == model),
+            "pairs": ranking.pairs,
         }
-        for suffix, table in tables.items():
-            writer.add(table_files(names.cohort_table(task, suffix), table, stamp))
+        for suffix, table in (tables | {"exclusions": exclusion_table(exclusions)}).items():
+            if table is not None:
+                writer.add(table_files(names.cohort_table(task, suffix), table, stamp))
+        apart = "feedback_onset" in inputs.trials and feedback_is_apart(inputs.trials)
+        details = {
+            **identity,
+            "Model": model,
+            "Usable": list(regressors),
+            "Caveats": ranking.caveats,
+            "FeedbackApart": apart,
+            "Engine": self.method.engine,
+            "Seed": self.method.sampling.seed,
+            "Settings": inputs.job.study.model_dump(include={"events", "cohort", "fit"}),
+            "Exclusions": list(map(vars, exclusions)),
+            "Trials": inputs.trial_hashes,
+        }
         if winner:
-            shared = dict(zip(winner.posterior.model.learner.parameter_names, winner.cohort_parameters, strict=True))
-            metadata = stamp | {"Model": winner.name, "CohortParameters": shared}
-            writer.add(_trial_files(inputs.trials.join(winner.trialwise()), metadata))
-        writer.finish(
-            {
-                **identity,
-                "Model": winner and winner.name,
-                "Caveats": comparison_caveats(comparison),
-                "FeedbackApart": "feedback_onset" in inputs.trials and feedback_is_apart(inputs.trials),
-                "Settings": inputs.job.study.model_dump(include={"events", "cohort", "fit"}),
-                "Trials": inputs.trial_hashes,
-            }
-        )
+            writer.add(_trial_files(inputs.trials, winner, stamp))
+        if winner and not self.pooled:
+            recipe = [
+                self._source(winner.learner),
+                self.options.model_dump(include={"reset", "objective", "erratic"}),
+                apart,
+                __version__,
+            ]
+            details["OwnHashes"] = {person: digest(trials, recipe) for person, trials in inputs.trial_hashes.items()}
+        writer.finish(self.fitter.choices.units, details)
 
-    def _learners(self) -> list[Learner]:
-        named = [*self.options.models, *filter(None, [self.options.regressors])]
-        for name in named:
-            if name not in LEARNERS:
-                raise UsageError(f"[fit] names the model {name}, which does not exist. {suggestion(name, LEARNERS)}")
-            require_applicable(LEARNERS[name], self.choices)
-        usual = [] if self.options.models else [n for n in USUAL if is_applicable(LEARNERS[n], self.choices)]
-        return [LEARNERS[name] for name in dict.fromkeys([*usual, *named])]
+    def _driver(self, ranking: Ranking) -> str | None:
+        """The model that gives the regressors."""
+        if self.options.regressors or self.pooled or len(self.learners) == 1:
+            return self.options.regressors or ranking.table["model"][0]
+        ranking.caveats.append('There are no trial tables yet: name their model under [fit], as regressors = "NAME".')
+        return None
+
+    def _source(self, learner: Learner) -> str:
+        return repr((learner.name, learner.parameters, write_out(learner, self.fitter.choices.options)))
+
+    def _model_files(self, name: str, fit: Fit, stamp: Mapping[str, Any]) -> Files:
+        task = self.inputs.task
+        files: Files = {}
+        for suffix, table in fit.tables().items():
+            files |= table_files(names.cohort_table(task, suffix, name), table, {**stamp, "Converged": fit.usable})
+        if isinstance(fit, HierarchicalFit):
+            posterior = fit.posterior
+            files[names.model_file(task, name, "posterior.nc")] = posterior_bytes(posterior_tree(posterior), stamp)
+            if self.method.engine == "stan":
+                files[names.model_file(task, name, "program.stan")] = stan_program(posterior.model).encode()
+                data = stan_data(posterior.model, posterior.centring)
+                files[names.model_file(task, name, "standata.json")] = json_bytes(data, indent=None)
+        return files
 
 
-def _model_files(task: str, fit: Fit, stamp: Mapping[str, Any]) -> Files:
-    metadata = {**stamp, "Converged": fit.posterior.converged}
-    files = {names.posterior(task, fit.name): posterior_bytes(summaries.posterior_tree(fit.posterior), stamp)}
-    for suffix, make in (
-        ("parameters", summaries.parameter_table),
-        ("population", summaries.population_table),
-        ("differences", summaries.difference_table),
-    ):
-        files |= table_files(names.cohort_table(task, suffix, fit.name), make(fit.posterior), metadata)
-    return files
-
-
-def _trial_files(trials: pd.DataFrame, metadata: Mapping[str, Any]) -> Files:
-    files: Files = {}
+def _trial_files(trials: pd.DataFrame, regressors: Regressors, stamp: Mapping[str, Any]) -> Files:
+    metadata = {**stamp, "Model": regressors.learner.name}
+    if regressors.shared is not None:
+        metadata["CohortParameters"] = dict(zip(regressors.learner.parameter_names, regressors.shared, strict=True))
+    trials = trials.join(regressors.table()).drop(columns=["participant_id", "session"], errors="ignore")
     described = dict.fromkeys(trials, "A trial-wise value that the model defines.")
-    for run, table in trials.drop(columns=["participant_id", "session"], errors="ignore").groupby("run"):
+    files: Files = {}
+    for run, table in trials.groupby("run"):
         files |= table_files(names.trial_table(str(run)), table.drop(columns="run"), metadata, described)
     return files

@@ -12,13 +12,13 @@ from bids_prl.clusters.labels import Lattice
 from bids_prl.clusters.permutation import largest_clusters, permutation_p, sign_flips
 from bids_prl.clusters.table import find_clusters
 from bids_prl.derivatives import names
+from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import Files, digest, map_files, table_files, tsv_text
 from bids_prl.errors import DataError
 from bids_prl.exclusions import Exclusion, announce, exclusion_table
 from bids_prl.glm.group import GroupModel
 from bids_prl.glm.hypotheses import hypotheses
 from bids_prl.progress import progress_bar
-from bids_prl.stages.behavior import existing_fit
 from bids_prl.stages.inputs import Inputs
 from bids_prl.stages.job import Job
 from bids_prl.stages.session_maps import SessionMaps, find_session_maps, read_effects
@@ -27,9 +27,8 @@ from bids_prl.voxels import Voxels
 log = logging.getLogger(__name__)
 
 
-def run_group(inputs: Inputs) -> None:
+def run_group(inputs: Inputs, fit: StoredFit) -> None:
     job, output, options = inputs.job, inputs.job.output, inputs.job.study.group
-    fit = existing_fit(inputs)
     space, sessions, exclusions = find_session_maps(inputs, fit)
     if len({maps.participant_id for maps in sessions}) < 2:
         raise DataError(f"{output.root}: the group level needs at least two people, and has {sessions[0].name} alone.")
@@ -50,7 +49,7 @@ def run_group(inputs: Inputs) -> None:
         output.publish(record, key, files, stamp | {"Exclusions": list(map(vars, skipped))})
     exclusions += [Exclusion(**exclusion) for exclusion in (output.record(record) or {})["Exclusions"]]
     announce(exclusions)
-    table = exclusion_table([*inputs.exclusions, *exclusions])
+    table = exclusion_table([*(Exclusion(**exclusion) for exclusion in fit.details["Exclusions"]), *exclusions])
     output.write(table_files(names.cohort_table(inputs.task, "exclusions"), table, {"FitHash": stamp["FitHash"]}))
     log.info("Every test is listed in %s", output.root / f"{prefix}_tests.tsv")
 

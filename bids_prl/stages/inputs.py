@@ -5,13 +5,15 @@ from functools import cached_property
 
 import pandas as pd
 
+from bids_prl.behavior.choices import count_options
+from bids_prl.behavior.engagement import disengaged, engagement_flags
+from bids_prl.behavior.measures import measure
 from bids_prl.cohort import Cohort
-from bids_prl.dataset.events import read_trials
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.participants import listed_people, read_cohort
-from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, matching
+from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, matching, read_trials
 from bids_prl.derivatives.formats import digest, tsv_text
-from bids_prl.errors import NothingSelectedError
+from bids_prl.errors import DataError, NothingSelectedError
 from bids_prl.exclusions import Exclusion
 from bids_prl.stages.job import Job
 
@@ -24,16 +26,21 @@ class Inputs:
     trials: pd.DataFrame  # with the runs that have only misses
     exclusions: list[Exclusion]
     whole_cohort: bool
+    measures: pd.DataFrame  # with the sessions that are left out for lack of engagement
 
     @property
     def task(self) -> str:
-        return self.runs[0].entities["task"]
+        return self.found[0].entities["task"]
+
+    @cached_property
+    def sessions(self) -> pd.DataFrame:
+        """The participant_id and, where there are any, session of everything that is fitted."""
+        answered = self.trials[self.trials["choice"].notna()]
+        return answered.filter(["participant_id", "session"]).drop_duplicates(ignore_index=True)
 
     @cached_property
     def cohort(self) -> Cohort:
-        answered = self.trials[self.trials["choice"].notna()]
-        sessions = answered.filter(["participant_id", "session"]).drop_duplicates()
-        return read_cohort(self.job.bids_dir, sessions, self.job.study.cohort)
+        return read_cohort(self.job.bids_dir, self.sessions, self.job.study.cohort)
 
     @cached_property
     def trial_hashes(self) -> dict[str, str]:
@@ -73,10 +80,26 @@ def read_inputs(job: Job, whole_cohort: bool = True) -> Inputs:
         runs = in_order_of_acquisition(runs)
     trials, exclusions = read_trials(runs, study.events)
     answered = set(trials["run"][trials["choice"].notna()])
+    measures = measure(trials, study.behavior.criterion)
+    measures["engagement"] = engagement_flags(measures, count_options(trials), study.behavior.max_failed_reversals)
     absent = set(listed_people(job.bids_dir)) - {run.participant_id for run in found} if whole_cohort else set()
     exclusions += [
         *(Exclusion(person, "behavior", person, "no events file for this task") for person in sorted(absent)),
         *(Exclusion(run.participant_id, "behavior", run.stem, "excluded by the study description") for run in excluded),
         *(Exclusion(r.participant_id, "behavior", r.stem, "no answered trial") for r in runs if r.key not in answered),
     ]
-    return Inputs(job, found, [run for run in runs if run.key in answered], trials, exclusions, whole_cohort)
+    if study.behavior.engagement == "exclude":
+        reasons = measures.assign(reason=disengaged(measures, measures["engagement"])).dropna(subset="reason")
+        keys = reasons.filter(["participant_id", "session"])
+        exclusions += [
+            Exclusion(who[0], "behavior", "_".join(who), f"not engaged: {reason}")
+            for who, reason in zip(keys.to_numpy(), reasons["reason"], strict=True)
+        ]
+        trials = trials.merge(keys, how="left_anti").reset_index(drop=True)
+        answered &= set(trials["run"])
+        if not answered and whole_cohort:
+            raise DataError(
+                f"{job.bids_dir}: nobody passes the engagement checks. Check that `choice` under [events] is the "
+                'stimulus and not the side, or set engagement = "flag" under [behavior].'
+            )
+    return Inputs(job, found, [run for run in runs if run.key in answered], trials, exclusions, whole_cohort, measures)

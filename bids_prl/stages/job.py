@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.derivatives.output import Output
@@ -19,6 +20,8 @@ class Job:
     participants: tuple[str, ...] = ()  # with their sub- prefix
     sessions: tuple[str, ...] = ()  # with their ses- prefix
     fit_dir: Path | None = None
+    engine: Literal["nutpie", "stan"] = "nutpie"
+    learner_files: tuple[Path, ...] = ()
     threads: int = 1
     seed: int = 0
 

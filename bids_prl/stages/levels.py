@@ -1,27 +1,61 @@
-"""What each analysis level consists of. A level imports only what it uses."""
+"""What each analysis level consists of. Slow imports wait until their work turns out to be needed."""
 
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
 from threadpoolctl import threadpool_limits
 
-from bids_prl.stages.inputs import read_inputs
+from bids_prl.behavior.choices import count_options
+from bids_prl.derivatives import names
+from bids_prl.derivatives.fit_store import StoredFit
+from bids_prl.derivatives.formats import digest
+from bids_prl.errors import UsageError
+from bids_prl.stages.behavior import existing_fit, require_regressors, run_behavior
+from bids_prl.stages.conventional import Conventional
+from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
 
 
 def run_level(level: str, job: Job) -> None:
     inputs = read_inputs(job, whole_cohort=not (job.fit_dir and level == "participant" and job.participants))
     job.output.check([job.bids_dir])
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-
+    _check_schedule(inputs)
+    conventional = None if level == "participant" else Conventional(inputs)
     # Work is spread over our own threads, in pieces too small for BLAS to split.
     with threadpool_limits(1):
-        if level == "behavior":
-            from bids_prl.stages.behavior import run_behavior
-
-            run_behavior(inputs)
         if level in ("participant", "all"):
             from bids_prl.stages.participant import run_participant
 
-            run_participant(inputs)
+            fit = run_participant(inputs)
+        else:
+            fit = run_behavior(inputs) if level == "behavior" else existing_fit(inputs)
         if level in ("group", "all"):
             from bids_prl.stages.group import run_group
 
-            run_group(inputs)
+            run_group(inputs, fit)
+        if conventional:
+            conventional.write()
+            _check_models(inputs, fit, conventional)
+        if job.study.fit.pooling != "none":
+            require_regressors(fit)
+
+
+def _check_models(inputs: Inputs, fit: StoredFit, conventional: Conventional) -> None:
+    job = inputs.job
+    settings = job.study.model_dump(include={"simulation"})
+    record, key = (
+        names.cohort_record(inputs.task, "checks"),
+        digest(fit.details["FitHash"], conventional.key, settings, job.seed),
+    )
+    if not job.output.is_current(record, key):
+        from bids_prl.stages.model_checks import model_check_files
+
+        job.output.publish(record, key, model_check_files(inputs, fit, conventional), {"Settings": settings})
+
+
+def _check_schedule(inputs: Inputs) -> None:
+    schedule, trials = inputs.job.study.simulation.schedule, inputs.trials
+    contexts = trials.groupby("run")["context"].nunique().max() if "context" in trials else 1
+    if schedule and len(trials) and (schedule.options != count_options(trials) or contexts > 1):
+        raise UsageError(
+            f"`schedule` under [simulation] is a task with one set of {schedule.options} options, but the trials in "
+            f"{inputs.job.bids_dir} have {contexts} of {count_options(trials)}. Correct it, or set schedule = false."
+        )

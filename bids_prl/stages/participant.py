@@ -13,13 +13,14 @@ from bids_prl.dataset.fmriprep import Fmriprep, Scan, locate_fmriprep
 from bids_prl.dataset.images import Image, read_mask
 from bids_prl.dataset.runs import by_session
 from bids_prl.derivatives import names
+from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import Files, digest, map_files
 from bids_prl.errors import DataError, NothingSelectedError, UserError, listed
 from bids_prl.exclusions import Exclusion, announce
 from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.estimates import fixed_effects
 from bids_prl.progress import parallel_map
-from bids_prl.stages.behavior import run_behavior
+from bids_prl.stages.behavior import require_named_model, require_regressors, run_behavior
 from bids_prl.stages.first_level import RunResult, analyse_run
 from bids_prl.stages.inputs import Inputs
 from bids_prl.study import FirstLevelOptions
@@ -36,6 +37,10 @@ class Session:
     exclusions: list[Exclusion]
 
     @property
+    def participant_id(self) -> str:
+        return self.scans[0].run.participant_id
+
+    @property
     def sources(self) -> list[Path]:
         return [path for scan in self.scans for path in (scan.bold, scan.mask, scan.confounds)]
 
@@ -50,12 +55,14 @@ def settings_hash(options: FirstLevelOptions) -> str:
     return digest(options.model_dump(exclude={"exclude"}, exclude_defaults=True))
 
 
-def run_participant(inputs: Inputs) -> None:
+def run_participant(inputs: Inputs) -> StoredFit:
     job, options = inputs.job, inputs.job.study.first_level
     root = locate_fmriprep(job.bids_dir, job.derivatives)
     job.output.check([root])
     sessions = _plan(inputs, root)
+    require_named_model(job)
     fit = run_behavior(inputs)
+    require_regressors(fit)
     designs = default_designs(fit.details["FeedbackApart"])
     job.output.prepare(
         {name: f"The design matrix for the contrasts {listed(d.contrasts)}." for name, d in designs.items()}
@@ -64,14 +71,20 @@ def run_participant(inputs: Inputs) -> None:
         tables = [names.trial_table(run.key) for run in inputs.runs]
         job.output.write(fit.files([*tables, *map(names.sidecar, tables)]))
 
-    stamp = {"FitHash": fit.details["FitHash"], "SettingsHash": settings_hash(options), "Model": fit.details["Model"]}
-    keys = {s.prefix: digest(stamp, s.fingerprint, list(map(vars, s.exclusions)), __version__) for s in sessions}
+    shared = {"SettingsHash": settings_hash(options), "Model": fit.details["Model"]}
+    stamps = {run.participant_id: {"FitHash": fit.hash_for(run.participant_id), **shared} for run in inputs.runs}
+    keys = {
+        s.prefix: digest(stamps[s.participant_id], s.fingerprint, list(map(vars, s.exclusions)), __version__)
+        for s in sessions
+    }
     stale = [s for s in sessions if not job.output.is_current(names.glm_record(s.prefix), keys[s.prefix])]
     log.info("First level: %d sessions to analyse, %d up to date.", len(stale), len(sessions) - len(stale))
 
     def analyse(scan: Scan) -> RunResult | UserError:
         try:
-            return analyse_run(scan, fit.table(names.trial_table(scan.run.key)), designs, options, stamp)
+            return analyse_run(
+                scan, fit.table(names.trial_table(scan.run.key)), designs, options, stamps[scan.run.participant_id]
+            )
         except UserError as error:
             return error
 
@@ -85,9 +98,10 @@ def run_participant(inputs: Inputs) -> None:
             _require_sound(session, outcomes)
         except UserError as error:
             job.output.withdraw(names.glm_record(session.prefix))
-            failures[session.scans[0].run.participant_id] = error
+            failures[session.participant_id] = error
             continue
         left_out = [*session.exclusions, *(exclusion for run in runs for exclusion in run.exclusions)]
+        stamp = stamps[session.participant_id]
         files, dofs = _session_files(session.prefix, runs, stamp)
         details = {
             **stamp,
@@ -111,6 +125,7 @@ def run_participant(inputs: Inputs) -> None:
             + ("; the others are done" if len(failures) < len(sessions) else "")
             + f". {first}"
         )
+    return fit
 
 
 def _plan(inputs: Inputs, root: Path) -> list[Session]:

@@ -49,11 +49,10 @@ def find_session_maps(inputs: Inputs, fit: StoredFit) -> tuple[str, list[Session
             f"{job.bids_dir}: no run is left for the group level. Check the labels and exclusions."
         )
     sessions, missing, stale = [], [], []
-    expected = (fit.details["FitHash"], settings_hash(job.study.first_level))
     for (person, session), own in by_session(runs).items():
         prefix = names.session_prefix(person, session, task, space)
         maps = SessionMaps(person, session, prefix, job.output.complete_record(names.glm_record(prefix)) or {})
-        record = maps.record
+        record, expected = maps.record, (fit.hash_for(person), settings_hash(job.study.first_level))
         if not record:
             missing.append(maps.name)
         elif (record["FitHash"], record["SettingsHash"]) != expected or {r["run"] for r in record["Runs"]} != {

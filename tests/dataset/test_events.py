@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from bids_prl.behavior.measures import measure
-from bids_prl.dataset.events import read_trials
 from bids_prl.dataset.layout import BidsFile
-from bids_prl.dataset.runs import find_runs, in_order_of_acquisition
+from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, read_trials
 from bids_prl.errors import DataError
 from bids_prl.study import Events
 from bids_prl.study_file import load_study
@@ -98,7 +97,8 @@ def test_faults_name_the_file_and_the_cause(read, content, message):
 
 
 def test_rows_are_joined_by_trial_number_not_by_order(read):
-    content = "onset\ttype\tn\tchoice\toutcome\n1\tcue\t1\tA\t1\n4\tcue\t2\tB\t0\n6\tfb\t2\tB\t0\n8\tcue\t3\tB\t1\n9\tFB\t3.0\tB\t1\n"
+    rows = ["onset type n choice outcome", "1 cue 1 A 1", "4 cue 2 B 0", "6 fb 2 B 0", "8 cue 3 B 1", "9 FB 3.0 B 1"]
+    content = "\n".join(rows).replace(" ", "\t")
     feedback = {"column": "onset", "rows": {"type": "fb"}}
     trials = read(content, rows={"type": "cue"}, trial="n", feedback_onset=feedback)
     np.testing.assert_array_equal(trials["feedback_onset"], [np.nan, 6, 9])
@@ -146,7 +146,7 @@ def test_real_datasets_reproduce_their_facts(reference, name):
     )
     counts = ["trials", "missed", "wins", "win_stay", "after_win", "lose_shift", "after_loss"]
     assert list(ours.index) == list(facts.index)
-    np.testing.assert_allclose(ours[counts], facts[counts])
+    np.testing.assert_allclose(ours[counts].astype(float), facts[counts])
 
 
 def test_the_undocumented_code_of_ds005364_is_caught(reference):

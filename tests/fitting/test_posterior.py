@@ -7,9 +7,12 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from bids_prl.behavior.schedule import Schedule
-from bids_prl.fitting.comparison import Fit, comparison_caveats, comparison_table
+from bids_prl.fitting.bridge import bridge_evidence
+from bids_prl.fitting.comparison import rank_models
 from bids_prl.fitting.engine import Sampling
 from bids_prl.fitting.evidence import nested_evidence
+from bids_prl.fitting.hierarchical_fit import HierarchicalFit
+from bids_prl.fitting.method import Method
 from bids_prl.fitting.nutpie_engine import sample_with_nutpie
 from bids_prl.fitting.posterior import pooled, sample_posterior
 from bids_prl.fitting.simulation import play
@@ -50,6 +53,33 @@ def test_evidence_and_left_out_scores_match_numerical_integration(small, quadrat
     assert evidence.error < 0.05
     assert evidence.log_evidence == pytest.approx(logsumexp(joint), abs=3 * evidence.error)
     np.testing.assert_allclose(evidence.left_out, logsumexp(joint) - logsumexp(joint - people, axis=(1, 2)), atol=0.2)
+
+
+def test_bridge_sampling_matches_numerical_integration(small, quadrature):
+    _, prior, people = quadrature
+    estimate, error = bridge_evidence(small)
+    assert error < 0.05
+    assert estimate == pytest.approx(logsumexp(prior + people.sum(axis=0)), abs=3 * error)
+
+
+def test_the_estimators_agree_with_sessions_of_which_one_is_missing():
+    table = played(LEARNERS["delta"], np.random.default_rng(0).uniform([0.2, 2], [0.7, 6], (18, 2)), 80)
+    table = table.assign(participant_id=table["player"] // 3, session=table["player"] % 3).query("player != 4")
+    posterior = sample_posterior(hierarchy(LEARNERS["delta"], table, within=("session",)), Sampling())
+    nested, (bridge, error) = nested_evidence(posterior), bridge_evidence(posterior)
+    assert max(nested.error, error) < 0.1
+    assert bridge == pytest.approx(nested.log_evidence, abs=3 * np.hypot(nested.error, error))
+
+
+def test_unreliable_bridge_sampling_does_not_rank():
+    scores = [
+        {"model": "a", "nested": -10, "nested_error": 0.05, "bridge": -15, "bridge_error": 0.5, "converged": True},
+        {"model": "b", "nested": -10.5, "nested_error": 0.05, "bridge": -10.5, "bridge_error": 0.05, "converged": True},
+    ]
+    ranking = rank_models(scores, Method(evidence="bridge"))
+    assert ranking.table["probability"].tolist() == pytest.approx([0.6225, 0.3775], abs=1e-4)
+    assert "unreliable for a" in ranking.caveats[0]
+    assert "cannot be told apart" in ranking.caveats[1]
 
 
 def test_posterior_matches_numerical_integration(small, quadrature):
@@ -93,13 +123,16 @@ def test_a_stuck_person_is_named_and_the_fit_cannot_win(small):
     assert lengths[1:] == [400, 1000, 2000]
     assert not posterior.converged
     assert posterior.slow_people == ["sub-3"]
-    table = comparison_table(
-        [Fit(posterior, None).score | {"model": "stuck"}, Fit(small, nested_evidence(small)).score]
-    )
+    scores = [
+        HierarchicalFit(posterior).score | {"model": "stuck"},
+        HierarchicalFit(small, nested_evidence(small)).score,
+    ]
+    ranking = rank_models(scores, Method())
+    table = ranking.table
     assert list(table["model"]) == ["fixedRate", "stuck"]
     pd.testing.assert_series_equal(table["probability"], pd.Series([1.0, np.nan]), check_names=False)
     assert not table["complete"].any()
-    assert "stuck did not converge" in comparison_caveats(table)[0]
+    assert "stuck did not converge" in ranking.caveats[0]
 
 
 def test_divergences_fail_a_fit(small):

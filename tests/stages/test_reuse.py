@@ -116,7 +116,7 @@ def test_the_first_fit_to_finish_stands_and_an_interrupted_one_leaves_nothing(tm
         raise KeyboardInterrupt
     assert list(tmp_path.iterdir()) == []
     with fit.create() as slow, fit.create() as quick:
-        slow.add({"result": b"slow"})
-        quick.add({"result": b"quick"})
-    assert fit.files() == {"result": b"quick"}
+        slow.add({"group/result": b"slow"})
+        quick.add({"group/result": b"quick"})
+    assert fit.files() == {"group/result": b"quick"}
     assert list(tmp_path.iterdir()) == [fit.folder]

@@ -1,0 +1,86 @@
+"""Whether a study's own design can recover parameters, and tell models apart."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.behavior.schedule import Schedule
+from bids_prl.cohort import Cohort
+from bids_prl.fitting.comparison import rank_models
+from bids_prl.fitting.fitter import Fitter
+from bids_prl.fitting.method import Method
+from bids_prl.fitting.simulation import play
+from bids_prl.learners import Learner
+from bids_prl.progress import parallel_map
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """Simulated cohorts with a study's people, sessions, task and method."""
+
+    cohort: Cohort
+    units: pd.DataFrame  # the rows of a parameter draw
+    sessions: pd.DataFrame  # participant_id and, where there are any, session
+    schedule: Schedule
+    method: Method
+    miss_rate: float = 0.0
+
+    def fitter(self, learner: Learner, parameters: np.ndarray, rng: np.random.Generator) -> Fitter:
+        """For one simulated cohort, whose units come in the order of `units`."""
+        played = self.units.reset_index(names="unit").merge(self.sessions)
+        trials = play(learner, parameters[played.pop("unit")], self.schedule, rng, self.method.reset, self.miss_rate)
+        trials = trials.assign(**{name: played[name].to_numpy()[trials["player"]] for name in played})
+        sampling = replace(self.method.sampling, seed=int(rng.integers(2**31)))
+        return Fitter(trials, self.cohort, replace(self.method, sampling=sampling, progress=False))
+
+    def recover(self, learner: Learner, draws: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+        """One cohort for each draw of shape (unit, parameter), as its truth."""
+
+        def once(truth: np.ndarray) -> pd.DataFrame:
+            fit = self.fitter(learner, truth, rng).fit(learner)
+            true = self.units.merge(pd.DataFrame({"parameter": learner.parameter_names}), how="cross")
+            table = true.assign(truth=truth.ravel()).merge(fit.tables()["parameters"])
+            return table.assign(converged=fit.score.get("converged", True))
+
+        cohorts = parallel_map(once, list(draws), 1, self.method.label("Parameter recovery"))
+        table = pd.concat(dict(enumerate(cohorts, 1)), names=["cohort"]).reset_index("cohort")
+        return table.filter(
+            ["cohort", *self.units, "parameter", "truth", "mean", "hdi95_low", "hdi95_high", "converged"]
+        )
+
+    def confuse(
+        self, source: Learner, draws: np.ndarray, rivals: Sequence[Learner], rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """How often each rival wins, on one cohort for each draw of the source's parameters."""
+
+        def winner(truth: np.ndarray) -> str:
+            fitter = self.fitter(source, truth, rng)
+            best = rank_models([fitter.fit(rival).score for rival in rivals], self.method).table.iloc[0]
+            return best["model"] if best.get("converged", True) else "none converged"
+
+        counts = Counter({rival.name: 0 for rival in rivals})
+        counts.update(parallel_map(winner, list(draws), 1, self.method.label(f"{source.name}: confusion")))
+        table = pd.DataFrame({"simulated": source.name, "winner": list(counts), "cohorts": list(counts.values())})
+        return table.assign(share=table["cohorts"] / len(draws))
+
+
+def summarise_recovery(table: pd.DataFrame) -> pd.DataFrame:
+    """By parameter, over the cohorts whose fits converged."""
+    rows = []
+    for name, own in table[table["converged"]].groupby("parameter", sort=False):
+        error = own["mean"] - own["truth"]
+        covered = own["truth"].between(own["hdi95_low"], own["hdi95_high"]).mean() if "hdi95_low" in own else np.nan
+        rows.append(
+            (
+                name,
+                own["cohort"].nunique(),
+                own["mean"].corr(own["truth"]),
+                error.mean(),
+                np.sqrt((error**2).mean()),
+                covered,
+            )
+        )
+    return pd.DataFrame(rows, columns=["parameter", "cohorts", "correlation", "bias", "rmse", "coverage95"])

@@ -1,0 +1,105 @@
+"""The Stan engine: the generated program, sampled through cmdstanpy."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import cmdstanpy
+import numpy as np
+from filelock import FileLock
+from scipy.special import logit
+
+from bids_prl.atomic import write_atomically
+from bids_prl.codegen.cache import cache_folder
+from bids_prl.errors import MissingInputError
+from bids_prl.fitting.engine import Chains, Sampling
+from bids_prl.fitting.hierarchy import Hierarchy
+from bids_prl.fitting.stan_program import point_layout, stan_data, stan_program
+
+log = logging.getLogger(__name__)
+
+_LINKS = {"beta": logit, "gamma": np.log, "normal": np.positive}
+_HOW_TO_INSTALL = (
+    "Install it with `conda install -c conda-forge cmdstan` or `install_cmdstan`, or set CMDSTAN to its folder. "
+    "The default engine needs none."
+)
+
+
+def require_cmdstan() -> str:
+    try:
+        return cmdstanpy.cmdstan_path()
+    except ValueError:
+        raise MissingInputError(f"The Stan engine needs CmdStan, which was not found. {_HOW_TO_INSTALL}") from None
+
+
+def cpp_options() -> dict[str, str]:
+    """conda's CmdStan links only with conda's compiler, which is not the default until the environment is activated."""
+    compilers = sorted(Path(require_cmdstan()).parent.glob("*-conda-linux-gnu-g++"))
+    return {"CXX": str(compilers[0])} if compilers and "CXX" not in os.environ else {}
+
+
+def compile_program(model: Hierarchy) -> cmdstanpy.CmdStanModel:
+    """Compiled once for each program and CmdStan."""
+    cmdstanpy.utils.get_logger().setLevel(logging.ERROR)  # we judge convergence ourselves
+    program = stan_program(model)
+    digest = hashlib.sha256((program + require_cmdstan()).encode()).hexdigest()[:16]
+    source = cache_folder() / "stan" / f"{model.learner.name}_{digest}.stan"
+    source.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(source.with_suffix(".lock")):
+        if not source.exists():
+            write_atomically(source, program.encode())
+        finished = source.with_suffix(".compiled")  # a killed compiler may leave half an executable
+        if not finished.exists():
+            log.info("Compiling %s", source)
+        try:
+            compiled = cmdstanpy.CmdStanModel(
+                stan_file=source, force_compile=not finished.exists(), cpp_options=cpp_options()
+            )
+        except (ValueError, RuntimeError) as error:
+            source.with_suffix(".log").write_text(str(error))
+            raise MissingInputError(
+                f"CmdStan could not compile {source}: see {source.with_suffix('.log')}. It needs make and a C++ "
+                "compiler."
+            ) from None
+        finished.touch()
+    return compiled
+
+
+def sample_with_stan(model: Hierarchy, centring: np.ndarray, sampling: Sampling) -> Chains:
+    program, rng = compile_program(model), np.random.default_rng(sampling.seed)
+    with TemporaryDirectory(dir=cache_folder()) as folder:
+        fit = program.sample(
+            stan_data(model, centring),
+            chains=sampling.chains,
+            parallel_chains=min(sampling.threads, sampling.chains),
+            force_one_process_per_chain=True,
+            seed=sampling.seed,
+            inits=[stan_variables(model, model.starting_point(centring, rng)) for _ in range(sampling.chains)],
+            iter_warmup=max(sampling.warmup, 150),  # the least that Stan's three stages of adaptation need
+            iter_sampling=sampling.draws,
+            adapt_delta=sampling.target_accept,
+            max_treedepth=sampling.max_depth,
+            output_dir=folder,
+            sig_figs=12,
+            show_progress=sampling.label is not None,
+        )
+        points = np.empty((sampling.chains * sampling.draws, *model.shape))
+        for p, parameter in enumerate(model.learner.parameters):
+            for suffix, rows in point_layout(model).items():
+                link = _LINKS[parameter.family if suffix == "mean" else "gamma" if suffix.endswith("sd") else "normal"]
+                points[:, rows, p] = link(fit.stan_variable(f"{parameter.name}_{suffix}"))
+        diverging = fit.method_variables()["divergent__"].T > 0
+    return Chains(points.reshape(sampling.chains, sampling.draws, *model.shape), diverging)
+
+
+def stan_variables(model: Hierarchy, point: np.ndarray) -> dict[str, Any]:
+    """A point as the program's parameters."""
+    natural = np.vstack([model.natural_population(point[: model.population_rows]), point[model.population_rows :]])
+    return {
+        f"{name}_{suffix}": natural[rows, p].tolist()
+        for p, name in enumerate(model.learner.parameter_names)
+        for suffix, rows in point_layout(model).items()
+    }
