@@ -32,7 +32,7 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
     print(
-        "| Dataset | Model | Converged | Draws a chain | Seconds | Nested | Its range | Bridge less nested | Its error |"
+        "| Dataset | Model | Converged | Draws a chain | Seconds | Nested | Its range | Bridge − nested | Its error |"
     )
     print("|---|---|---|---|---|---|---|---|---|")
     for name in arguments.datasets:

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import cmdstanpy
 import pytest
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
 from threadpoolctl import threadpool_limits
@@ -33,3 +34,11 @@ def run(capsys):
         return code, capsys.readouterr().err
 
     return call
+
+
+@pytest.fixture(scope="session")
+def cmdstan():
+    try:
+        return cmdstanpy.cmdstan_path()
+    except ValueError:
+        pytest.skip("CmdStan is not installed; `make test` installs it")

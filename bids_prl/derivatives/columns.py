@@ -95,7 +95,7 @@ _BY_KIND = {
     },
     "parameters": {
         "mean": "Posterior mean or, without pooling, the point estimate.",
-        "sd": "Posterior standard deviation or, without pooling, the Laplace error; n/a where that is undefined.",
+        "sd": "Posterior standard deviation or, without pooling, the Laplace error. Lesage's objective has none.",
         "clipped": "The share of draws that a bound changed (0-1).",
     },
     "goodness": {

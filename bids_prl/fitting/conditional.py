@@ -56,7 +56,8 @@ class PersonBlocks:
     def given(self, population: np.ndarray) -> Conditional:
         terms = self.model.terms
         centre = self.to_blocks(self.model.cohort.design @ density.coefficients_of(population, terms)[0])
-        variances = np.exp(2 * population[-self.model.levels :])
+        # Proposals have long tails. Beyond these bounds the prior makes a draw's weight vanish anyway.
+        variances = np.exp(2 * population[-self.model.levels :].clip(-100, np.log(50 * terms.prior[:, 3])))
         covariance = np.kron(np.ones((self.slots, self.slots)), np.diag(variances[0]))
         if self.model.levels == 2:
             covariance += np.diag(np.tile(variances[1] + 1e-12 * variances[0], self.slots))
@@ -77,7 +78,7 @@ class PersonBlocks:
         by_unit = effects.reshape(self.people, -1, self.slots, self.width)[self.person, :, self.slot]
         by_slot = np.zeros((self.people, self.slots, scores.shape[1]))
         by_slot[self.person, self.slot] = self.model.likelihood(self.model.to_natural(by_unit.swapaxes(0, 1))).T
-        return by_slot.sum(axis=1)
+        return np.nan_to_num(by_slot.sum(axis=1), nan=-np.inf)  # equations may overflow at absurd parameters
 
 
 def _quadratic_likelihoods(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:

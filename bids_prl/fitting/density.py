@@ -35,7 +35,7 @@ def inverse_link(family: int, x: float) -> tuple[float, float]:
         value = 1 / (1 + math.exp(-x))
         return value, value * (1 - value)
     if family == GAMMA:
-        value = math.exp(x)
+        value = math.exp(min(x, 200.0))  # far outside any prior, and safe to multiply
         return value, value
     return x, 1.0
 

@@ -88,7 +88,7 @@ class Hierarchy:
         return natural
 
     def starting_point(self, centring: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A point scattered about the prior means, with everyone at the centre of their cell."""
+        """A point scattered about the prior means, with everyone near the centre of their cell."""
         cells, rows = self.terms.cells, self.population_rows
         spread = self.terms.prior[:, 3]
         point = np.zeros(self.shape)
@@ -97,6 +97,7 @@ class Hierarchy:
         point[rows - self.levels : rows] = np.log(spread * rng.uniform(0.2, 0.8, centring.shape))
         level_sizes = [len(self.terms.person_design), len(self.terms.session_design)][: self.levels]
         point[rows:] = np.repeat(centring, level_sizes, axis=0) * self.effects(point, self.terms.centring)
+        point[rows:] += rng.normal(0, 0.01, point[rows:].shape)  # nutpie refuses a start where any slope is zero
         return point
 
 

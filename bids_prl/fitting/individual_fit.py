@@ -168,10 +168,11 @@ class _Search:
         return min(ends, key=lambda end: end.fun if np.isfinite(end.fun) else np.inf).x * self.sds
 
     def laplace_errors(self, objective: Objective, x: np.ndarray) -> np.ndarray:
-        """NaN where the curvature leaves the estimates undetermined."""
-        steps = np.where(x + _STEP < self.high, _STEP, -_STEP)
-        hessian = np.array([objective(x + step)[1] - objective(x)[1] for step in np.diag(steps)]) / steps[:, None]
-        hessian = (hessian + hessian.T) / 2 * np.outer(self.sds, self.sds)
-        if np.linalg.eigvalsh(hessian)[0] < _LIMIT_SDS**-2:
-            return np.full(len(x), np.nan)
-        return np.sqrt(np.diag(np.linalg.inv(hessian))) * self.sds
+        """From the curvature or, for an estimate at a bound, the slope. No error exceeds the range searched."""
+        slope, steps = objective(x)[1], np.where(x + _STEP < self.high, _STEP, -_STEP)
+        hessian = np.array([objective(x + step)[1] - slope for step in np.diag(steps)]) / steps[:, None]
+        free = (x - _STEP > self.low) & (x + _STEP < self.high)
+        at_bound = np.diag(slope**2 + np.maximum(np.diag(hessian), 0))
+        hessian = np.where(np.outer(free, free), (hessian + hessian.T) / 2, at_bound)
+        curvatures, axes = np.linalg.eigh(hessian * np.outer(self.sds, self.sds))
+        return np.minimum(np.sqrt(axes**2 @ (1 / np.maximum(curvatures, _LIMIT_SDS**-2))) * self.sds, self.high - self.low)

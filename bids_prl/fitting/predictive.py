@@ -54,6 +54,7 @@ def closed_loop_check(
 def one_step_check(trials: pd.DataFrame, options: int, rng: np.random.Generator) -> pd.DataFrame:
     """Each choice is predicted from the person's real history. `trials` has `cell` and the trial-wise values."""
     probes = _located(_probes(trials if options == 2 else trials.drop(columns="best", errors="ignore")), trials)
+    probes = probes[probes["trial"] >= 0]  # a reversal may follow from correct choices, which selects those before it
     stay, made = (trials[name].to_numpy()[probes["row"]] for name in ("stay_probability", "choice_probability"))
     chances = {"win_stay": stay, "lose_shift": 1 - stay, "accuracy": np.where(probes["value"], made, 1 - made)}
     chance = np.select([probes["statistic"] == name for name in chances], list(chances.values()))
