@@ -1,15 +1,15 @@
 """Effective samples a second, beside a hand-tuned Stan program for the same posterior. Both get one core.
 
-The figure is the smallest bulk ESS of the population's parameters, by ArviZ, over the time of warm-up and sampling
+The figure is the smallest bulk ESS of the population's parameters, by ArviZ, over the CPU time of warm-up and sampling
 (and of our pilot). Compiling is left out on both sides.
 """
 
 import argparse
 import logging
+import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -34,6 +34,11 @@ LEARNER = LEARNERS["dualStimSide"]
 STAN_GROUPS = ["HC", "GD", "CUD"]
 
 
+def cpu_seconds():
+    """Of this process and its finished children, so that other load on the machine counts for little."""
+    return sum(os.times()[:4])
+
+
 def cohort_model(bids_dir):
     inputs = read_inputs(Job(bids_dir, Output(bids_dir / "derivatives/unused")))
     choices = encode_choices(inputs.trials)
@@ -42,19 +47,19 @@ def cohort_model(bids_dir):
 
 def ours(model, seed):
     """Seconds, and draws of shape (chain, draw, group means and then the spread, parameter)."""
-    start = time.perf_counter()
+    start = cpu_seconds()
     population = sample_posterior(model, Sampling(seed=seed)).population
-    seconds = time.perf_counter() - start
+    seconds = cpu_seconds() - start
     means = model.cell_means(population)[:, :, model.cohort.cells.index.get_indexer(STAN_GROUPS)]
     return seconds, np.concatenate([means, np.exp(population[:, :, -1:])], axis=2)
 
 
 def stan(program, data, seed, draws):
-    start = time.perf_counter()
+    start = cpu_seconds()
     fit = program.sample(
         data, chains=4, parallel_chains=1, iter_warmup=draws, iter_sampling=draws, seed=seed, show_progress=False
     )
-    seconds = time.perf_counter() - start
+    seconds = cpu_seconds() - start
     means = np.stack([fit.stan_variable(f"mean_{name}") for name in LEARNER.parameter_names], axis=2)
     return seconds, np.concatenate([means, fit.stan_variable("spread")[:, None]], axis=1).reshape(4, draws, 4, -1)
 
@@ -72,9 +77,9 @@ def discrepancy(first, second):
 def seven_models(folder, peer_ess_per_second):
     """A whole call of the command, with kernels still to compile, against Stan reaching that ESS for one model."""
     command = [sys.executable, "-m", "bids_prl", folder / "bids", folder / "out", "behavior", "--nprocs=1"]
-    start = time.perf_counter()
+    start = cpu_seconds()
     subprocess.run([*command, "--work-dir", folder / "work"], check=True, capture_output=True)
-    seconds = time.perf_counter() - start
+    seconds = cpu_seconds() - start
     winner = pd.read_table(folder / "out/group/task-prl_comparison.tsv")["model"][0]
     ess = pd.read_table(folder / f"out/group/task-prl_model-{LEARNER.name}_population.tsv")["ess_bulk"].min()
     return (

@@ -15,11 +15,11 @@ EVERYONE = "all"
 
 @dataclass(frozen=True)
 class Comparison:
-    """Weights on cell means."""
+    """Weights on cell means. Each term is a factor, the level that is added, and the level that is subtracted."""
 
     name: str
     kind: str
-    factors: tuple[str, ...]
+    terms: tuple[tuple[str, str, str], ...]
     weights: np.ndarray
 
 
@@ -118,4 +118,4 @@ class Cohort:
             if complete.any():
                 name = " × ".join(f"{f} ({a} - {b})" for f, a, b in terms)
                 kind = "main effect" if len(factors) == 1 else "interaction"
-                yield Comparison(name, kind, factors, signs * complete[strata] / complete.sum())
+                yield Comparison(name, kind, terms, signs * complete[strata] / complete.sum())

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from platformdirs import user_cache_path
+
 from bids_prl import __version__
 from bids_prl.errors import INTERRUPTED, IO_ERROR, CannotCreateError, UsageError, UserError, suggestion
 
@@ -59,6 +61,7 @@ def claim_resources(arguments: argparse.Namespace) -> int:
             raise CannotCreateError(
                 f"--work-dir {arguments.work_dir}: {error.strerror}. Give a writable folder."
             ) from None
+        os.environ.setdefault("TEMPLATEFLOW_HOME", str(user_cache_path("templateflow")))  # stays where it was
         for variable, name in (("BIDS_PRL_CACHE", "bids_prl"), ("NUMBA_CACHE_DIR", "numba"), ("XDG_CACHE_HOME", "")):
             os.environ[variable] = str(arguments.work_dir.absolute() / name)
     from joblib import cpu_count  # respects affinity and container limits

@@ -1,10 +1,20 @@
 """The study description: every option, its default and its meaning. Nothing in it is evaluated as code."""
 
+import re
+from copy import deepcopy
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
 from bids_prl.behavior.schedule import Schedule, named_schedule
+from bids_prl.errors import suggestion
+from bids_prl.glm.regressors import Design
+
+BUNDLED_ATLAS = "HarvardOxford"
+
+
+def is_image_path(name: str) -> bool:
+    return name.endswith((".nii", ".nii.gz"))
 
 
 def _as_list(value: Any) -> Any:
@@ -25,6 +35,21 @@ def _as_schedule(value: Any) -> Any:
     return named_schedule(value) if isinstance(value, str) else value or None
 
 
+def _with_text_filters(design: Any) -> Any:
+    """A regressor's `where` takes single values and numbers, as `rows` does."""
+    design = deepcopy(design)
+    regressors = design.get("regressors") if isinstance(design, dict) else None
+    for regressor in regressors.values() if isinstance(regressors, dict) else ():
+        if isinstance(regressor, dict) and isinstance(where := regressor.get("where"), dict):
+            where |= {
+                name: list(map(_as_text, _as_list(value)))
+                for name, value in where.items()
+                if not isinstance(value, dict)
+            }
+    return design
+
+
+Label = Annotated[str, Field(pattern="^[A-Za-z0-9]+$")]
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
@@ -81,6 +106,8 @@ class Events(Section):
     """When feedback appeared. Images cannot be analysed without it."""
     response_time: Optional = Column(column="response_time")
     """The time from onset to response."""
+    keep: Texts = ()
+    """Further columns to copy to the trial tables, for designs to use."""
     win: Texts = ()
     """The outcomes that are wins. Inferred for the words win and loss, and for two numbers of which one is positive."""
     loss: Texts = ()
@@ -210,8 +237,22 @@ class FirstLevelOptions(Section):
     """Regressors come from one parameter set for the whole cohort, or from each person's own posterior."""
     smoothing: float = Field(default=6.0, ge=0, le=30)
     """The Gaussian kernel's full width at half maximum, in mm."""
+    designs: dict[Label, Annotated[Design, BeforeValidator(_with_text_filters)]] = {}
+    """By name. They replace the default two, and are all fitted to data that is loaded once."""
+    hrf: Literal["spm", "glover"] = "spm"
+    """The haemodynamic response."""
+    derivative: bool = False
+    """Add each regressor's time derivative. Contrasts use the response itself."""
+    drift: Literal["cosine", "polynomial", "none"] = "cosine"
+    """The slow trends that are removed."""
     high_pass: float = Field(default=128.0, ge=16)
-    """Drifts slower than this many seconds are removed."""
+    """Cosines are slower than this many seconds."""
+    drift_order: int = Field(default=5, ge=1, le=12)
+    """The order of the polynomial."""
+    discard: int | None = Field(default=None, ge=0)
+    """Leading volumes to leave out. By default, those that fMRIPrep marks as not at steady state."""
+    motion: Literal["flag", "exclude"] = "flag"
+    """What happens to a run in which over 10% of volumes have FD > 0.5 mm or standardised DVARS > 1.5."""
     confounds: Texts = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
     """Columns of fMRIPrep's confounds table."""
     noise: Literal["arma", "ar1", "ols"] = "arma"
@@ -219,18 +260,74 @@ class FirstLevelOptions(Section):
     exclude: Texts = ()
     """People, sessions or runs whose images are left out. Their choices still count in the fit."""
 
+    @model_validator(mode="after")
+    def _consistent(self) -> "FirstLevelOptions":
+        contrasts = [name for design in self.designs.values() for name in design.contrasts]
+        if len({name.lower() for name in contrasts}) < len(contrasts) or not all(map(str.isalnum, contrasts)):
+            raise ValueError("contrasts name files, so each needs a name of its own, of letters and digits")
+        for design in self.designs.values():
+            for name, regressor in design.regressors.items():
+                taken = name in self.confounds or re.fullmatch(r"constant|drift_\d+|.*_derivative", name)
+                if taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+                    raise ValueError(
+                        f"{name} cannot name a regressor: use a new name of letters, digits and underscores"
+                    )
+                if not isinstance(regressor.duration, str) and regressor.duration < 0:
+                    raise ValueError(f"the duration of {name} is negative")
+            for name, weights in design.contrasts.items():
+                for unknown in weights.keys() - design.regressors.keys():
+                    cure = suggestion(unknown, design.regressors)
+                    raise ValueError(f"{name} weights {unknown}, which its design lacks. {cure}")
+                if not (weights and all(weights.values())):
+                    raise ValueError(f"the contrast {name} needs weights, and none that is zero")
+        return self
+
 
 class GroupOptions(Section):
     """Tests between people."""
 
-    cluster_z: float = Field(default=3.1, ge=1, le=7)
+    estimator: Literal["least squares", "mixed"] = "least squares"
+    """Mixed effects weigh people by their first-level variances, as FSL's FLAME1 does."""
+    variances: Literal["separate", "pooled"] = "separate"
+    """Under least squares, groups have their own variances, as in Welch's test, or share one."""
+    correction: Literal["permutation", "random fields", "monte carlo"] = "permutation"
+    """How clusters get family-wise p-values."""
+    statistic: Literal["extent", "mass"] = "extent"
+    """A cluster's size. Mass, the sum of |Z| beyond the threshold, needs permutation."""
+    cluster_z: float = Field(default=3.1, ge=1.5, le=7)
     """Voxels with |Z| above this form clusters."""
     alpha: float = Field(default=0.05, gt=0, le=1)
     """The family-wise error rate of each test, for both signs together."""
     permutations: int = Field(default=5000, ge=100, le=1_000_000)
-    """Sign flips for each test."""
+    """Sign flips, or simulated fields, for each test."""
     connectivity: Literal[6, 18, 26] = 26
     """The neighbours that join a cluster."""
+    coverage: float = Field(default=1.0, ge=0.5, le=1)
+    """The share of people who must have data at a voxel. The others are left out there."""
+    small_volume: Texts = ()
+    """Also search within these, together: "lesage2017", mask files, or regions of the first atlas."""
+    small_volume_z: float | None = Field(default=None, ge=1.5, le=7)
+    """The cluster-forming threshold there. By default `cluster_z`."""
+    parameters: Texts = ()
+    """Parameters of the regressors' model whose slopes, and differences of slopes, are tested. Or "all"."""
+    unadjusted: bool = False
+    """Also test each parameter's slope with groups ignored. A difference of groups then passes for a correlation."""
+    conjunctions: dict[Label, dict[str, Literal[1, -1]]] | None = None
+    """By name, contrasts that must all show an effect, with their signs. By default, the strict prediction error."""
+    atlases: Texts = (BUNDLED_ATLAS,)
+    """Label images, or names in TemplateFlow. The first divides clusters into regions; the others name peaks."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "GroupOptions":
+        if self.correction == "permutation" and (self.estimator == "mixed" or self.coverage < 1):
+            raise ValueError(
+                'permutation needs estimator = "least squares" and coverage = 1. Change them or `correction`'
+            )
+        if self.correction != "permutation" and self.statistic == "mass":
+            raise ValueError('cluster mass needs correction = "permutation"')
+        if any(len(parts) < 2 for parts in (self.conjunctions or {}).values()):
+            raise ValueError("a conjunction needs at least two contrasts")
+        return self
 
 
 class Study(Section):

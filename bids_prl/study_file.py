@@ -10,7 +10,9 @@ from typing import Any, get_args, get_type_hints
 from pydantic import BaseModel, ValidationError
 
 from bids_prl.errors import MissingInputError, UsageError, suggestion
-from bids_prl.study import Study
+from bids_prl.study import Study, is_image_path
+
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def shipped_descriptions() -> dict[str, Path]:
@@ -28,14 +30,21 @@ def load_study(file_or_name: str | Path | None) -> Study:
         if path.suffix or len(path.parts) > 1:
             raise MissingInputError(f"{path}: there is no such file. Check the path given to --config.")
         raise UsageError(f"--config {path} is neither a file nor a shipped study. {suggestion(path.name, shipped)}")
-    return validate_study(_read(path), str(path))
+    study = validate_study(_read(path), str(path))
+    images = {
+        option: tuple(str(path.parent / name) if is_image_path(name) else name for name in getattr(study.group, option))
+        for option in ("atlases", "small_volume")
+    }
+    return study.model_copy(update={"group": study.group.model_copy(update=images)})
 
 
 def validate_study(content: Mapping[str, Any], source: str) -> Study:
     try:
         return Study.model_validate(content)
     except ValidationError as error:
-        raise UsageError(f"{source}: " + " ".join(dict.fromkeys(map(_explain, error.errors())))) from None
+        problems = error.errors()
+        unknown = [problem for problem in problems if problem["type"] in _UNKNOWN_KEY]  # which cause the others
+        raise UsageError(f"{source}: " + " ".join(dict.fromkeys(map(_explain, unknown or problems)))) from None
 
 
 def option_types(section: type) -> dict[str, Any]:
@@ -81,9 +90,12 @@ def _merged(base: dict[str, Any], changes: dict[str, Any], depth: int) -> dict[s
 def _explain(problem: Mapping[str, Any]) -> str:
     keys = [key for key in problem["loc"] if isinstance(key, str)]
     place = ".".join(keys)
-    if problem["type"] not in ("extra_forbidden", "unexpected_keyword_argument"):
-        given = "" if isinstance(problem["input"], dict) else f" (it is {problem['input']!r})"
-        return f"{place}: {problem['msg'].removeprefix('Value error, ')}{given}."
+    if problem["type"] not in _UNKNOWN_KEY:
+        if problem["type"] == "value_error":
+            text = problem["msg"].removeprefix("Value error, ")
+        else:
+            text = problem["msg"] + ("" if isinstance(problem["input"], dict) else f" (it is {problem['input']!r})")
+        return f"{place}: {text}" + "." * (text[-1] not in ".?")
     top = option_types(Study)
     for name, annotation in top.items():
         if len(keys) <= 2 and any(keys[-1] in option_types(section) for section in sections_in(annotation)):

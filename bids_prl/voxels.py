@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
+from scipy.fft import next_fast_len
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,16 @@ class Voxels:
 
     def subset(self, keep: np.ndarray) -> "Voxels":
         return Voxels(self.unmask(keep), self.affine)
+
+    def periodic_box(self, margin: float) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
+        """For FFTs: a box with `margin` mm to spare, the voxels' flat places in it, and each offset's length in mm."""
+        indices = self.indices - self.indices.min(axis=0)
+        lengths = indices.max(axis=0) + 1 + np.ceil(margin / self.sizes).astype(int)
+        shape = tuple(next_fast_len(int(length), real=True) for length in lengths)
+        offsets = np.ix_(
+            *(np.fft.fftfreq(length) * length * size for length, size in zip(shape, self.sizes, strict=True))
+        )
+        return shape, np.ravel_multi_index(tuple(indices.T), shape), np.sqrt(sum(axis**2 for axis in offsets))
 
     def on_grid(self, shape: tuple[int, ...], affine: np.ndarray) -> bool:
         return self.mask.shape == tuple(shape[:3]) and np.allclose(self.affine, affine, atol=1e-3)

@@ -13,6 +13,8 @@ import pandas as pd
 from bids_prl.behavior.history import NONE, history_inputs, response_inputs
 from bids_prl.errors import DataError, listed
 
+MODEL_VALUES = ("chosen_value", "prediction_error", "choice_probability", "stay_probability")  # that every fit adds
+
 Reset = Literal["run", "session"]
 
 

@@ -106,7 +106,7 @@ def _design(rows: Cohort, order: pd.Series | None) -> tuple[np.ndarray, dict[tup
     terms, unit, cells = defaultdict(list), np.eye(design.shape[1]), len(rows.cells)
     by_factors = defaultdict(list)
     for effect in rows.effects():
-        by_factors[" × ".join(effect.factors), effect.kind].append(effect)
+        by_factors[" × ".join(factor for factor, _, _ in effect.terms), effect.kind].append(effect)
     for (name, kind), effects in by_factors.items():
         if len(effects) > 1:
             terms[name, kind] = [effect.weights @ unit[:cells] for effect in effects]

@@ -54,7 +54,7 @@ SCHEDULES = {
 
 def named_schedule(name: str) -> Schedule:
     if name not in SCHEDULES:
-        raise ValueError(f"there is no such task. {suggestion(name, SCHEDULES).removesuffix('.')}")
+        raise ValueError(f"there is no task {name}. {suggestion(name, SCHEDULES)}")
     return SCHEDULES[name]
 
 

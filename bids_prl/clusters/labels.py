@@ -38,3 +38,16 @@ class Lattice:
         labels = np.empty(len(keys), int)
         labels[order] = connected_components(graph, directed=False)[1]
         return labels
+
+    def largest(
+        self,
+        voxel: np.ndarray,
+        positive: np.ndarray,
+        map_number: np.ndarray,
+        maps: int,
+        weights: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Each map's largest cluster: in voxels, or in the sum of their weights."""
+        clusters, largest = self.label(voxel, positive, map_number), np.zeros(maps)
+        np.maximum.at(largest, map_number, np.bincount(clusters, weights).astype(float)[clusters])
+        return largest

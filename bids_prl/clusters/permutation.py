@@ -3,10 +3,13 @@
 Each person keeps their own variance under a flip, so groups may differ in size and spread.
 """
 
+from typing import Literal
+
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from bids_prl.clusters.labels import Lattice
+from bids_prl.glm.estimates import t_to_z
 from bids_prl.glm.group import GroupModel
 from bids_prl.progress import parallel_map
 from bids_prl.voxels import blocks
@@ -27,9 +30,9 @@ def largest_clusters(
     z_threshold: float,
     flips: np.ndarray,
     threads: int = 1,
-    label: str | None = None,
+    statistic: Literal["extent", "mass"] = "extent",
 ) -> np.ndarray:
-    """The largest extent, of either sign, for each row of `flips`. `values` has shape (voxel, person)."""
+    """The largest cluster, of either sign, for each row of `flips`. `values` has shape (voxel, person)."""
     residuals = (values @ model.null_residual_maker).astype(np.float32)
     inverse_dofs = np.linspace(1 / model.dofs.sum(), 1 / model.dofs.min(), 256)
     critical_t = stdtrit(1 / inverse_dofs, ndtr(z_threshold))
@@ -44,16 +47,16 @@ def largest_clusters(
                 (np.add if sign > 0 else np.subtract)(form, np.square(residuals[block] @ direction), out=form)
             voxel, flip = np.divmod(np.flatnonzero(form > bounds[block, None]), len(batch))
             effect, variance, dof = model.statistics(residuals[block][voxel] * batch[flip])
-            passes = effect**2 > variance * np.interp(1 / dof, inverse_dofs, critical_t) ** 2
-            found.append((block.start + voxel[passes], effect[passes] > 0, flip[passes]))
-        voxel, positive, flip = map(np.concatenate, zip(*found, strict=True))
-        clusters = lattice.label(voxel, positive, flip)
-        largest = np.zeros(len(batch))
-        np.maximum.at(largest, flip, np.bincount(clusters)[clusters].astype(float))
-        return largest
+            passes = (effect**2 > variance * np.interp(1 / dof, inverse_dofs, critical_t) ** 2) & (variance > 0)
+            found.append(
+                (block.start + voxel[passes], flip[passes], effect[passes] / np.sqrt(variance[passes]), dof[passes])
+            )
+        voxel, flip, t, dof = map(np.concatenate, zip(*found, strict=True))
+        excess = t_to_z(np.abs(t), dof) - z_threshold if statistic == "mass" else None
+        return lattice.largest(voxel, t > 0, flip, len(batch), excess)
 
     batches = [flips[block] for block in blocks(len(flips), _FLIPS_AT_ONCE)]
-    return np.concatenate(list(parallel_map(run, batches, threads, label)))
+    return np.concatenate(list(parallel_map(run, batches, threads)))
 
 
 def permutation_p(observed: np.ndarray, null: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ class Clusters:
     table: pd.DataFrame  # one row a cluster, largest first, indexed by cluster number from 1
     numbers: np.ndarray  # (voxel,) 0 outside any cluster
 
-    def significant(self, p_fwe: np.ndarray, alpha: float) -> "Clusters":
-        table = self.table.assign(p_fwe=p_fwe)[p_fwe < alpha]
+    def significant(self, alpha: float) -> "Clusters":
+        table = self.table[self.table["p_fwe"] < alpha]
         return Clusters(table, np.where(np.isin(self.numbers, table.index), self.numbers, 0))
 
 
@@ -30,6 +30,7 @@ def find_clusters(z: np.ndarray, voxels: Voxels, lattice: Lattice, threshold: fl
         voxels=members.size().to_numpy(),
         volume=members.size().to_numpy() * voxels.volume,
         mean_z=members["z"].mean().to_numpy(),
+        mass=(members["height"].sum() - threshold * members.size()).to_numpy(),
     )
     order = np.lexsort([-table["peak_z"].abs(), -table["voxels"]])
     numbers = np.zeros(len(z), int)

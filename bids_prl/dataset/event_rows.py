@@ -80,7 +80,13 @@ def _read_cells(tables: Sequence[Table], events: Events) -> pd.DataFrame:
         for name, field in events.columns.items()
         if name in {"onset", "choice", "outcome"} | events.model_fields_set
     }
-    filters = [*events.rows, *events.missed, *events.trial, *(name for field in asked.values() for name in field.rows)]
+    filters = [
+        *events.rows,
+        *events.missed,
+        *events.trial,
+        *events.keep,
+        *(name for field in asked.values() for name in field.rows),
+    ]
     cells: dict[str, list[str | None]] = {name: [] for name in [*(f.column for f in events.columns.values()), *filters]}
     labels = []
     for number, table in enumerate(tables):

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bids_prl.behavior.choices import MODEL_VALUES
 from bids_prl.dataset.event_rows import EventRows
 from bids_prl.dataset.tables import Table, is_among, is_number
-from bids_prl.errors import DataError, listed
+from bids_prl.errors import DataError, UsageError, listed
 from bids_prl.exclusions import Exclusion
 from bids_prl.study import Events
 
+_RESERVED = {"participant_id", "session", "run", *MODEL_VALUES}
 _LONGEST_WAIT = 60.0  # seconds, for a typical response or feedback
 _RARE_SHARE = 0.15  # of an even share of choices
 
@@ -36,6 +38,11 @@ def decode_trials(
     fields = _times(rows, answered) | _labels(rows, choice.where(answered))
     fields["outcome"] = _wins(rows, outcome[answered]).reindex(answered.index)
     fields["trial_type"] = fields["outcome"].map({1: "win", 0: "loss"}).fillna("missed")
+    for name in events.keep:
+        if name in {*fields, *events.columns, *_RESERVED} or name.startswith("cohort_"):
+            raise UsageError(f"`keep` under [events] lists {name}, which the trial table has already. Remove it.")
+        cells = rows.trials[name]
+        fields[name] = cells.astype(float) if is_number(cells.dropna()).all() else cells
     _check_options(rows, pd.DataFrame(fields)[answered])
 
     file = rows.trials.index.get_level_values("file")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from gzip import BadGzipFile
 from pathlib import Path
+from typing import Any
 from zlib import error as ZlibError
 
 import nibabel as nib
@@ -14,6 +15,8 @@ from nibabel.spatialimages import HeaderDataError
 
 from bids_prl.errors import DataError
 from bids_prl.voxels import Voxels
+
+_DAMAGE: tuple[Any, ...] = (ImageFileError, HeaderDataError, EOFError, BadGzipFile, isal_zlib.error, ZlibError)
 
 
 class Image:
@@ -56,7 +59,7 @@ class Image:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (ImageFileError, HeaderDataError, EOFError, BadGzipFile, isal_zlib.IsalError, ZlibError) as error:
+        except _DAMAGE as error:
             raise DataError(
                 f"{self.path}: the image is damaged ({error}). Copy it again, or rerun what made it."
             ) from None

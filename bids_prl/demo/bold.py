@@ -4,43 +4,33 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from nilearn.datasets import load_mni152_brain_mask
 from scipy.signal import lfilter
 from scipy.stats import gamma
 
-from bids_prl.demo import truth
+from bids_prl.demo.scenario import RADIUS
 from bids_prl.voxels import Voxels
 
 REPETITION_TIME = 2.0
 START_TIME = 0.96
 UNSTEADY = 2
 
-_BASELINE = 1000
+_BASELINE = 200  # one byte a value keeps the files small
 _NOISE = 1.0  # percent
 _AUTOCORRELATION = 0.35
 
 
-def brain(voxel_size: int = 5) -> Voxels:
+def brain(voxel_size: int, orientation: str) -> Voxels:
     image = load_mni152_brain_mask(resolution=voxel_size)  # ships with nilearn
+    image = image.as_reoriented(ornt_transform(io_orientation(image.affine), axcodes2ornt(orientation)))
     return Voxels(image.get_fdata() > 0, image.affine)
 
 
-def signals(trials: pd.DataFrame, volumes: int) -> dict[str, np.ndarray]:
-    """Responses to one run's events. They are computed in continuous time, by other code than the GLM's."""
-    times = START_TIME + REPETITION_TIME * np.arange(volumes)
-    answered = trials[trials["choice"].notna()]
-
-    def response(onset: str, modulator: str | None = None) -> np.ndarray:
-        lags = times[:, None] - answered[onset].to_numpy()
-        heights = answered[modulator] - answered[modulator].mean() if modulator else np.ones(len(answered))
-        return (gamma.pdf(lags, 6) - gamma.pdf(lags, 16) / 6) * 6 / 5 @ np.asarray(heights)
-
-    return {
-        "choice": response("onset"),
-        "feedback": response("feedback_onset"),
-        "chosen_value": response("onset", "chosen_value"),
-        "prediction_error": response("feedback_onset", "prediction_error"),
-    }
+def response(onsets: pd.Series, heights: pd.Series | float, volumes: int) -> np.ndarray:
+    """To impulses. It is computed in continuous time, by other code than the GLM's."""
+    lags = START_TIME + REPETITION_TIME * np.arange(volumes)[:, None] - onsets.to_numpy()
+    return ((gamma.pdf(lags, 6) - gamma.pdf(lags, 16) / 6) * 6 / 5 * np.asarray(heights)).sum(axis=1)
 
 
 def draw_confounds(volumes: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -55,9 +45,12 @@ def draw_confounds(volumes: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def draw_bold(
-    voxels: Voxels, responses: Mapping[truth.Region, np.ndarray], confounds: pd.DataFrame, rng: np.random.Generator
+    voxels: Voxels,
+    responses: Mapping[tuple[float, float, float], np.ndarray],
+    confounds: pd.DataFrame,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Shape (x, y, z, volume). `responses` are in percent."""
+    """Shape (x, y, z, volume). `responses` are in percent, by the centre of their sphere."""
     volumes = len(confounds)
     innovations = rng.standard_normal((len(voxels), volumes), np.float32)
     percent = lfilter([_NOISE * np.sqrt(1 - _AUTOCORRELATION**2)], [1, -_AUTOCORRELATION], innovations)
@@ -65,9 +58,9 @@ def draw_bold(
     percent += rng.standard_normal((len(voxels), len(nuisance))) @ nuisance
     percent[:, :UNSTEADY] += 15
     coordinates = voxels.coordinates()
-    for region, response in responses.items():
-        profile = 1 - ((coordinates - region.centre) ** 2).sum(axis=1) / truth.RADIUS**2
-        percent[profile > 0] += np.outer(profile[profile > 0], response)
-    image = np.zeros((volumes, voxels.mask.size), np.int16)
-    image[:, voxels.flat] = np.rint(_BASELINE * (1 + percent.T / 100))
+    for centre, signal in responses.items():
+        profile = 1 - ((coordinates - centre) ** 2).sum(axis=1) / RADIUS**2
+        percent[profile > 0] += np.outer(profile[profile > 0], signal)
+    image = np.zeros((volumes, voxels.mask.size), np.uint8)
+    image[:, voxels.flat] = np.rint(_BASELINE * (1 + percent.T / 100)).clip(0, 255)
     return image.reshape(volumes, *voxels.mask.shape[::-1]).T

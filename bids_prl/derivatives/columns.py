@@ -26,6 +26,18 @@ _TRIALWISE = {
     "prediction_error": "The outcome minus chosen_value",
 }
 
+_CLUSTERS = {
+    "cluster": "The cluster's number, largest first.",
+    **{axis: f"The peak's {axis} coordinate, in mm." for axis in "xyz"},
+    "peak_z": "The most extreme Z; its sign is the cluster's.",
+    "voxels": "The extent.",
+    "volume": "The extent, in cubic mm.",
+    "mean_z": "Mean Z.",
+    "mass": "The sum of |Z| beyond the cluster-forming threshold.",
+    "p_fwe": "Family-wise p, for both signs together.",
+    "region": "The peak's region in the first atlas; n/a outside it, or without one.",
+}
+
 _BY_KIND = {
     "events": {
         "onset": "When the options appeared, in seconds from the first stored volume.",
@@ -179,24 +191,34 @@ _BY_KIND = {
         "mean_fd": "Mean framewise displacement, in mm.",
         "moved": "The share of volumes with framewise displacement > 0.5 mm or standardised DVARS > 1.5 (0-1).",
         "flagged": "Whether moved is above 0.1.",
-        "largest_vif": "The largest variance inflation factor of any contrast.",
+    },
+    "diagnostics": {
+        "run": "The run.",
+        "design": "The design.",
+        "kind": "regressor or contrast.",
+        "name": "Its name.",
+        "events": "The regressor's events; for a contrast, the fewest of its regressors.",
+        "empty": "Whether the regressor, or one of the contrast's, has no events or only zero heights.",
+        "vif": "Variance inflation: above 5, the effect is estimated poorly. n/a if it cannot be estimated.",
+    },
+    "effects": {
+        "condition": "The session's levels of the within factors.",
+        "group": "The person's levels of the between factors.",
+        "cluster": "The cluster's number.",
+        "region": "The region of the atlas.",
+        "effect": "The contrast's mean over the voxels, in percent signal change.",
+        "voxels": "Voxels at which the session has data.",
+        "descriptive": "True where these same data chose the voxels, so that any test of the effects is circular.",
     },
     "tests": {
+        "search": "whole brain or small volume.",
         "description": "What is tested.",
         "participants": "People in the test.",
         "clusters": "Clusters that survive correction.",
         "smallest_p_fwe": "The smallest family-wise p of any cluster; n/a where no voxel passes the threshold.",
     },
-    "clusters": {
-        "cluster": "The cluster's number, largest first.",
-        **{axis: f"The peak's {axis} coordinate, in mm." for axis in "xyz"},
-        "peak_z": "The most extreme Z; its sign is the cluster's.",
-        "voxels": "The cluster's extent.",
-        "volume": "The cluster's extent, in cubic mm.",
-        "mean_z": "Mean Z over the cluster.",
-        "p_fwe": "Family-wise p, for both signs together.",
-        "region": "The anatomical region of the peak; n/a without an atlas.",
-    },
+    "clusters": _CLUSTERS,
+    "regions": _CLUSTERS | {"side": "left or right. Each row is the part of a cluster in one region, on one side."},
     "descriptions": {"desc_id": "A desc entity of this dataset.", "description": "What it marks."},
 }
 

@@ -69,6 +69,12 @@ class StoredFit:
         estimated = np.isfinite(draws[0]).all(axis=1)
         return self.table(_UNITS)[estimated].reset_index(drop=True), draws[:, estimated].astype(float)
 
+    def estimates(self, model: str) -> pd.DataFrame:
+        """One row for each unit with usable estimates, and one column a parameter."""
+        units, table = self.draws(model)[0], self.table(names.cohort_table(self.details["Task"], "parameters", model))
+        wide = table.pivot(index=list(units), columns="parameter", values="mean")[table["parameter"].unique()]
+        return units.merge(wide.reset_index())
+
     def hash_for(self, participant_id: str) -> str:
         """What this person's regressors depend on: the whole fit or, without pooling, their own part."""
         return self.details.get("OwnHashes", {}).get(participant_id, self.details["FitHash"])

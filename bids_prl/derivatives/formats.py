@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 
+_IMPULSE = 0.1  # seconds
+
 Files = dict[str, bytes]
 
 _TEXT_COLUMNS = ["participant_id", "session", "trial_type", "choice", "side", "best", "context", "cell", "item"]
@@ -30,12 +32,26 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def array_digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()[:16]
+
+
 def json_bytes(content: Mapping[str, Any], indent: int | None = 2) -> bytes:
     return (json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
 
 def tsv_text(table: pd.DataFrame) -> str:
     return table.to_csv(sep="\t", index=False, na_rep="n/a", float_format="%.9g", lineterminator="\n")
+
+
+def three_columns(events: pd.DataFrame) -> bytes:
+    """FSL's format. It needs a duration, which an impulse gets here with its area kept, and a row even if empty."""
+    impulse = events["duration"] == 0
+    table = events.assign(
+        duration=events["duration"].mask(impulse, _IMPULSE),
+        modulation=events["modulation"].mask(impulse, events["modulation"] / _IMPULSE),
+    )
+    return (tsv_text(table).partition("\n")[2] or "0\t0\t0\n").encode()
 
 
 def parse_table(content: bytes) -> pd.DataFrame:

@@ -30,6 +30,10 @@ def design_table(run: str, design: str) -> str:
     return f"{run}_desc-{design}_design.tsv"
 
 
+def fsl_events(run: str, design: str, regressor: str) -> str:
+    return f"{run}_desc-{design}_regressor-{regressor.replace('_', '+')}_design.txt"
+
+
 def session_prefix(participant_id: str, session: str | None, task: str, space: str) -> str:
     who = [participant_id, *([session] if session else [])]
     return f"{'/'.join(who)}/func/{'_'.join(who)}_task-{task}_space-{space}"
@@ -48,8 +52,12 @@ def statmap(prefix: str, contrast: str, stat: str, test: str | None = None, desc
     return "_".join([prefix, *(f"{key}-{value}" for key, value in entities.items() if value), "statmap.nii.gz"])
 
 
-def test_table(prefix: str, contrast: str, test: str, suffix: str) -> str:
-    return f"{prefix}_contrast-{contrast}_test-{test}_{suffix}.tsv"
+def contrast_file(prefix: str, contrast: str, ending: str) -> str:
+    return f"{prefix}_contrast-{contrast}_{ending}"
+
+
+def table_of_test(prefix: str, contrast: str, test: str, suffix: str, desc: str | None = None) -> str:
+    return contrast_file(prefix, contrast, f"test-{test}{f'_desc-{desc}' if desc else ''}_{suffix}.tsv")
 
 
 def sidecar(name: str) -> str:

@@ -20,6 +20,8 @@ _FIXED_DESCS = {
     "agents": "From simulated players at each group's mean parameters.",
     "trials": "One row a trial, with the values of the fitted learning model.",
     "thresholded": "A group map that is zero outside the clusters that survive correction.",
+    "thresholdedSmallVolume": "The same, for correction within the small volume.",
+    "smallVolume": "From correction within the small volume.",
 }
 
 

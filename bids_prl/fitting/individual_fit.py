@@ -175,4 +175,6 @@ class _Search:
         at_bound = np.diag(slope**2 + np.maximum(np.diag(hessian), 0))
         hessian = np.where(np.outer(free, free), (hessian + hessian.T) / 2, at_bound)
         curvatures, axes = np.linalg.eigh(hessian * np.outer(self.sds, self.sds))
-        return np.minimum(np.sqrt(axes**2 @ (1 / np.maximum(curvatures, _LIMIT_SDS**-2))) * self.sds, self.high - self.low)
+        return np.minimum(
+            np.sqrt(axes**2 @ (1 / np.maximum(curvatures, _LIMIT_SDS**-2))) * self.sds, self.high - self.low
+        )

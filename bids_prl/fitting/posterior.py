@@ -20,6 +20,7 @@ MAX_DIVERGING = 0.005
 
 _PILOT = {"chains": 2, "warmup": 100, "draws": 100, "target_accept": 0.8, "max_depth": 6}
 _LONGER = 2.5
+_MAX_TARGET = 0.997
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Posterior:
 def sample_posterior(
     model: Hierarchy, sampling: Sampling, engine: Engine = sample_with_nutpie, max_draws: int = 12_500
 ) -> Posterior:
-    """Choose the centring from a pilot, then sample, for longer each time until the checks pass or at `max_draws`."""
+    """Choose the centring from a pilot, then sample until the checks pass or nothing more can be tried."""
     centring = model.terms.centring
     points = engine(model, centring, replace(sampling, **_PILOT, label=None)).points  # type: ignore[arg-type]
     effects = model.effects(points, centring)
@@ -86,12 +87,23 @@ def sample_posterior(
         points, effects = chains.points, model.effects(chains.points, centring)
         population, units = points[:, :, : model.population_rows].copy(), effects[:, :, -len(model.cohort.table) :]
         posterior = Posterior(model, sampling, centring, population, units, chains.diverging)
-        if posterior.converged or sampling.draws >= max_draws:
+        again = _next_attempt(posterior, max_draws)
+        if posterior.converged or again is None:
             return posterior
-        log.info("%s: %s. Sampling again, for longer.", model.learner.name, posterior.describe_convergence())
-        sampling = replace(sampling, draws=min(int(sampling.draws * _LONGER), max_draws), warmup=2 * sampling.warmup)
-        if chains.diverging.mean() >= MAX_DIVERGING / 2:
-            sampling = replace(sampling, target_accept=1 - (1 - sampling.target_accept) / 3)
+        log.info("%s: %s. Sampling again.", model.learner.name, posterior.describe_convergence())
+        sampling = again
+
+
+def _next_attempt(posterior: Posterior, max_draws: int) -> Sampling | None:
+    """More draws for poor mixing, and smaller steps for divergences. None where neither can help any more."""
+    sampling = again = posterior.sampling
+    if not (posterior.rhat < MAX_RHAT and posterior.ess > MIN_ESS):
+        if sampling.draws >= max_draws:
+            return None
+        again = replace(again, draws=min(int(sampling.draws * _LONGER), max_draws), warmup=2 * sampling.warmup)
+    if posterior.diverging.mean() >= MAX_DIVERGING / 2 and sampling.target_accept < _MAX_TARGET:
+        again = replace(again, target_accept=1 - (1 - sampling.target_accept) / 3)
+    return None if again == sampling else again
 
 
 def best_centring(model: Hierarchy, points: np.ndarray, effects: np.ndarray) -> np.ndarray:

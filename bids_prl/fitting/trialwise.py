@@ -10,6 +10,8 @@ from bids_prl.behavior.choices import Choices
 from bids_prl.codegen.stepper import stepper
 from bids_prl.learners import Learner, write_out
 
+PROBABILITIES = {"choice_probability": "chosen", "stay_probability": "same_stimulus"}  # of the option so marked
+
 
 @dataclass(frozen=True)
 class Regressors:
@@ -28,7 +30,7 @@ class Regressors:
         if self.shared is None:
             return own
         shared = trialwise_values(self.learner, self.choices, np.broadcast_to(self.shared, self.draws[:1].shape))
-        return own.join(shared.drop(columns=["choice_probability", "stay_probability"]).add_prefix("cohort_"))
+        return own.join(shared.drop(columns=list(PROBABILITIES)).add_prefix("cohort_"))
 
 
 def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> pd.DataFrame:
@@ -51,7 +53,7 @@ def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> p
         inputs = {name: values[trials].astype(float) for name, values in choices.inputs.items()}
         probabilities = player.probabilities(parameters, state, inputs)
         values = player.values(parameters, state, inputs)
-        for name, marker in (("choice_probability", "chosen"), ("stay_probability", "same_stimulus")):
+        for name, marker in PROBABILITIES.items():
             values[name] = np.sum([p * inputs[f"{marker}_{k}"] for k, p in enumerate(probabilities)], axis=0)
         for name, value in values.items():
             columns[name][trials] = np.broadcast_to(value, shape).mean(axis=0)

@@ -17,6 +17,10 @@ def feedback_is_apart(trials: pd.DataFrame) -> bool:
     return bool((trials["feedback_onset"] - trials["onset"]).mean() >= _SEPARABLE_SECONDS)
 
 
+def default_conjunctions(feedback_apart: bool) -> dict[str, dict[str, int]]:
+    return {"strictPredictionError": {"outcome": 1, "feedbackValue" if feedback_apart else "chosenValue": -1}}
+
+
 def default_designs(feedback_apart: bool) -> dict[str, Design]:
     answered = {"trial_type": ("win", "loss")}
     shared = {

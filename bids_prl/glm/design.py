@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -31,14 +32,26 @@ class Timing:
         return self.frame_times[0] + _EARLIEST, self.frame_times[-1]
 
 
+@dataclass(frozen=True)
+class Basis:
+    """The fields are explained beside the options of the same names in `study.FirstLevelOptions`."""
+
+    hrf: Literal["spm", "glover"] = "spm"
+    derivative: bool = False
+    drift: Literal["cosine", "polynomial", "none"] = "cosine"
+    high_pass: float = 128.0
+    drift_order: int = 5
+
+
 def design_matrix(
-    events: Mapping[str, pd.DataFrame], timing: Timing, confounds: pd.DataFrame | None = None, high_pass: float = 128.0
+    events: Mapping[str, pd.DataFrame], timing: Timing, confounds: pd.DataFrame | None = None, basis: Basis = Basis()
 ) -> pd.DataFrame:
-    """One row a kept volume. `confounds` has one row a stored volume; `high_pass` is in seconds.
+    """One row a kept volume. `confounds` has one row a stored volume.
 
     An event without duration has the area of one that lasts a second, so its effect does not depend on the TR.
     Regressors that have no events, or only zero heights, get no column.
     """
+    hrf = basis.hrf + " + derivative" * basis.derivative
     times = timing.frame_times
     step = timing.repetition_time / _OVERSAMPLING
     columns: dict[str, np.ndarray] = {}
@@ -46,9 +59,15 @@ def design_matrix(
         heights = table["modulation"].where(table["duration"] > 0, table["modulation"] / step)
         if heights.any():
             condition = (table["onset"].to_numpy(), table["duration"].to_numpy(), heights.to_numpy())
-            matrix, names = compute_regressor(condition, "spm", times, name, _OVERSAMPLING, min_onset=_EARLIEST)
+            matrix, names = compute_regressor(condition, hrf, times, name, _OVERSAMPLING, min_onset=_EARLIEST)
             columns |= dict(zip(names, matrix.T, strict=True))
     if confounds is not None:
         columns |= {name: values.to_numpy(float)[timing.discarded :] for name, values in confounds.items()}
-    drift = make_first_level_design_matrix(times, drift_model="cosine", high_pass=1 / high_pass)
+    drift = make_first_level_design_matrix(
+        times,
+        drift_model=None if basis.drift == "none" else basis.drift,
+        high_pass=1 / basis.high_pass,
+        drift_order=basis.drift_order,
+    )
+    drift /= drift.abs().max()  # polynomials of high order come out tiny
     return pd.concat([pd.DataFrame(columns, index=times), drift], axis=1)

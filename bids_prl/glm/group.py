@@ -6,9 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import null_space, orth
 
-from bids_prl.glm.estimates import Estimate
-from bids_prl.voxels import Voxels
-
 
 @dataclass(frozen=True)
 class GroupModel:
@@ -48,7 +45,9 @@ class GroupModel:
 
     @property
     def is_estimable(self) -> bool:
-        return np.allclose(self.weights @ self.design, self.contrast) and bool(self.dofs.min() > 1 - 1e-6)
+        return np.allclose(self.weights @ self.design, self.contrast) and bool(
+            self.dofs.min() > 0.5 and self.dofs.sum() > 1 - 1e-6
+        )
 
     def statistics(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Effect, variance and Satterthwaite's degrees of freedom, for values of shape (voxel, person)."""
@@ -58,9 +57,6 @@ class GroupModel:
         variance = parts @ np.ones(len(self.dofs))
         dof = np.divide(variance**2, parts**2 @ (1 / self.dofs), out=np.ones(len(values)), where=variance > 0)
         return values @ self.weights.astype(values.dtype), variance, dof
-
-    def fit(self, values: np.ndarray, voxels: Voxels) -> Estimate:
-        return Estimate(voxels, *self.statistics(values.astype(float)))
 
 
 def _residual_maker(design: np.ndarray) -> np.ndarray:

@@ -1,10 +1,27 @@
 """Regressors as data: an onset, a duration, a trial filter and a modulator."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+
+from bids_prl.behavior.choices import group_numbers
+from bids_prl.behavior.measures import transitions
+from bids_prl.errors import UsageError, listed, suggestion
+
+_LEVELS = {"trial_type": ["win", "loss", "missed"], "this_choice": ["stay", "shift", "none"]}
+_LEVELS["next_choice"] = _LEVELS["this_choice"]
+
+
+@dataclass(frozen=True)
+class Range:
+    """A filter on a numeric column."""
+
+    at_least: float | None = None
+    """The smallest value that passes."""
+    below: float | None = None
+    """The smallest value that is too large."""
 
 
 @dataclass(frozen=True)
@@ -12,10 +29,19 @@ class Regressor:
     """Strings name columns of the trial table. Trials that lack one of the values are left out."""
 
     onset: str = "onset"
+    """When the event starts."""
     duration: float | str = 0.0
-    where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Seconds, or a column. An event without duration has the area of one that lasts a second."""
+    where: Mapping[str, tuple[str, ...] | Range] = field(default_factory=dict)
+    """Keep the trials that have a listed value, or lie in a range, in each of these columns."""
     modulator: str | None = None
+    """The column that gives each event's height, which is otherwise 1."""
+    scale: float = 1.0
+    """The modulator is multiplied by this."""
+    offset: float = 0.0
+    """And then this is added."""
     centre: bool = True
+    """Subtract the modulator's mean over the run's modelled trials."""
 
     @property
     def columns(self) -> list[str]:
@@ -24,19 +50,68 @@ class Regressor:
 
 @dataclass(frozen=True)
 class Design:
+    """One GLM. Confounds and drifts are added to it."""
+
     regressors: Mapping[str, Regressor]
-    contrasts: Mapping[str, Mapping[str, float]]  # weights by regressor
+    """By name. They are never orthogonalised against each other."""
+    contrasts: Mapping[str, Mapping[str, float]]
+    """By name, each as weights on regressors."""
+
+
+def with_stays_and_shifts(trials: pd.DataFrame) -> pd.DataFrame:
+    """Add `this_choice` and `next_choice`: stay, shift or none, within the run and context and across misses."""
+    steps = transitions(trials)
+    this = pd.Series(
+        np.where(steps["last_outcome"] < 0, "none", np.where(steps["stayed"], "stay", "shift")), steps.index
+    )
+    sequence = group_numbers(trials.loc[steps.index], "participant_id", "session", "run", "context")
+    return trials.assign(this_choice=this, next_choice=this.groupby(sequence).shift(-1, fill_value="none"))
 
 
 def events_of(regressor: Regressor, trials: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
     """The onset, duration and modulation of the events between two times, centred over just those."""
     trials = trials.reindex(columns=list({*regressor.columns, *regressor.where})).dropna(subset=regressor.columns)
     keep = trials[regressor.onset].between(start, end)
-    for column, values in regressor.where.items():
-        keep &= trials[column].isin(values)
-    trials = trials[keep]
-    heights = trials[regressor.modulator].to_numpy(float) if regressor.modulator else np.ones(len(trials))
-    if regressor.modulator and regressor.centre and len(trials):
-        heights = heights - heights.mean() if np.ptp(heights) > 0 else np.zeros(len(trials))
+    for column, wanted in regressor.where.items():
+        keep &= _passes(trials[column], wanted)
+    trials, heights = trials[keep], np.ones(keep.sum())
+    if regressor.modulator and len(trials):
+        heights = regressor.offset + regressor.scale * trials[regressor.modulator].to_numpy(float)
+        if regressor.centre:
+            heights = heights - heights.mean() if np.ptp(heights) > 0 else np.zeros(len(trials))
     duration = trials[regressor.duration] if isinstance(regressor.duration, str) else regressor.duration
     return pd.DataFrame({"onset": trials[regressor.onset], "duration": duration, "modulation": heights}, dtype=float)
+
+
+def check_regressors(designs: Mapping[str, Design], trials: pd.DataFrame, model_values: Iterable[str]) -> None:
+    """A mistyped column or value would otherwise make a regressor empty."""
+    numeric = [*trials.select_dtypes("number"), *model_values]
+    known = [*trials.columns.drop(["participant_id", "session", "run"], errors="ignore"), *numeric, *_LEVELS]
+    for name, regressor in (pair for design in designs.values() for pair in design.regressors.items()):
+        for column in [*regressor.columns, *regressor.where]:
+            wanted = regressor.where.get(column)
+            if column not in known:
+                raise UsageError(
+                    f"The regressor {name} uses {column}, which the trials lack. {suggestion(column, known)} "
+                    "Other columns of the events are added by `keep` under [events]."
+                )
+            if column not in numeric and (column in regressor.columns or isinstance(wanted, Range)):
+                raise UsageError(f"The regressor {name} needs numbers, but {column} holds text.")
+            if isinstance(wanted, tuple) and (column in _LEVELS or column in trials):
+                levels = pd.Series(_LEVELS.get(column) or trials[column].dropna().unique())
+                if unknown := [value for value in wanted if not _passes(levels, (value,)).any()]:
+                    raise UsageError(
+                        f"The regressor {name} wants {column} = {unknown[0]}, but it is only ever {listed(levels)}."
+                    )
+
+
+def _passes(values: pd.Series, wanted: tuple[str, ...] | Range) -> pd.Series:
+    if isinstance(wanted, Range):
+        low, high = (
+            -np.inf if wanted.at_least is None else wanted.at_least,
+            np.inf if wanted.below is None else wanted.below,
+        )
+        return values.between(low, high, inclusive="left")
+    if pd.api.types.is_numeric_dtype(values):
+        return values.isin(pd.to_numeric(pd.Series(wanted), errors="coerce").dropna())
+    return values.str.casefold().isin([value.casefold() for value in wanted])

@@ -52,8 +52,10 @@ def is_estimable(design: pd.DataFrame, weights: Weights) -> bool:
     return np.allclose(reproduced, contrast, rtol=0, atol=1e-6 * np.abs(contrast).max())
 
 
-def variance_inflation(design: pd.DataFrame, weights: Weights) -> float:
-    """An estimable contrast's variance, over what it would be were all regressors uncorrelated."""
+def variance_inflation(design: pd.DataFrame, weights: Weights) -> float | None:
+    """A contrast's variance, over what it would be were all regressors uncorrelated. None if it is not estimable."""
+    if not is_estimable(design, weights):
+        return None
     unit, lengths = _unit_columns(design)
     actual = ((_vector(design, weights) / lengths @ np.linalg.pinv(unit, rtol=_RANK_TOLERANCE)) ** 2).sum()
     return float(actual / sum(w**2 / (design[name].var(ddof=0) * len(design)) for name, w in weights.items()))

@@ -17,7 +17,7 @@ from bids_prl.fitting.fitter import Fit, Fitter
 from bids_prl.fitting.hierarchical_fit import HierarchicalFit
 from bids_prl.fitting.stan_program import stan_data, stan_program
 from bids_prl.fitting.summaries import posterior_tree
-from bids_prl.fitting.trialwise import Regressors
+from bids_prl.fitting.trialwise import PROBABILITIES, Regressors
 from bids_prl.glm.default_designs import feedback_is_apart
 from bids_prl.learner_choice import choose_learners, load_learners, method_of
 from bids_prl.learners import Learner, write_out
@@ -76,6 +76,9 @@ class CohortFit:
         details = {
             **identity,
             "Model": model,
+            "Values": [*dict(write_out(winner.learner, winner.choices.options).values), *PROBABILITIES]
+            if winner
+            else [],
             "Usable": list(regressors),
             "Caveats": ranking.caveats,
             "FeedbackApart": apart,
@@ -127,7 +130,7 @@ def _trial_files(trials: pd.DataFrame, regressors: Regressors, stamp: Mapping[st
     if regressors.shared is not None:
         metadata["CohortParameters"] = dict(zip(regressors.learner.parameter_names, regressors.shared, strict=True))
     trials = trials.join(regressors.table()).drop(columns=["participant_id", "session"], errors="ignore")
-    described = dict.fromkeys(trials, "A trial-wise value that the model defines.")
+    described = dict.fromkeys(trials, "A value that the model defines, or a column kept from the events.")
     files: Files = {}
     for run, table in trials.groupby("run"):
         files |= table_files(names.trial_table(str(run)), table.drop(columns="run"), metadata, described)

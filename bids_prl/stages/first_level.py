@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import pandas as pd
 
-from bids_prl.dataset.confounds import read_confounds
+from bids_prl.dataset.confounds import Confounds, read_confounds
 from bids_prl.dataset.fmriprep import Scan
 from bids_prl.dataset.images import Image, read_mask
 from bids_prl.derivatives import names
-from bids_prl.derivatives.formats import Files, table_files
+from bids_prl.derivatives.formats import Files, table_files, three_columns
 from bids_prl.errors import DataError
 from bids_prl.exclusions import Exclusion
-from bids_prl.glm.design import Timing, design_matrix
+from bids_prl.glm.design import Basis, Timing, design_matrix
 from bids_prl.glm.estimates import Estimate
 from bids_prl.glm.motion import summarise_motion
-from bids_prl.glm.regressors import Design, events_of
+from bids_prl.glm.regressors import Design, events_of, with_stays_and_shifts
 from bids_prl.glm.run import MIN_DOF, fit_run, variance_inflation
 from bids_prl.glm.series import gather_series
 from bids_prl.study import FirstLevelOptions
@@ -27,7 +27,7 @@ from bids_prl.study import FirstLevelOptions
 class RunResult:
     summary: dict[str, Any]
     estimates: dict[str, Estimate] = field(default_factory=dict)
-    inflation: dict[str, float] = field(default_factory=dict)
+    diagnostics: list[dict[str, Any]] = field(default_factory=list)
     files: Files = field(default_factory=dict)
     exclusions: list[Exclusion] = field(default_factory=list)
 
@@ -42,55 +42,64 @@ def analyse_run(
     run, image, voxels = scan.run, Image(scan.bold), read_mask(scan.mask)
     image.require_grid(voxels, scan.mask)
     confounds = read_confounds(scan.confounds, options.confounds)
+    timing = _timing(scan, image, confounds, options.discard)
+    summary = {"run": run.stem, "volumes": len(timing.frame_times), "discarded": timing.discarded}
+    result = RunResult(summary | summarise_motion(confounds.motion[timing.discarded :]))
+
+    def leave_out(part: str, reason: str) -> None:
+        result.exclusions.append(Exclusion(run.participant_id, "participant", part + run.stem, reason))
+
+    if options.motion == "exclude" and result.summary["flagged"] is None:
+        raise DataError(f'{scan.confounds} has no framewise_displacement to judge motion by. Set motion = "flag".')
+    if options.motion == "exclude" and result.summary["flagged"]:
+        leave_out("", "over 10% of its volumes have FD > 0.5 mm or standardised DVARS > 1.5")
+        return result
+    if outside := _trials_outside(scan, trials, timing):
+        leave_out(f"{outside} trials of ", "they lie outside the scan")
+    trials = with_stays_and_shifts(trials)
+    if options.values == "cohort":
+        trials = trials.assign(**{c.removeprefix("cohort_"): trials[c] for c in trials if c.startswith("cohort_")})
+    basis = Basis(**{each.name: getattr(options, each.name) for each in fields(Basis)})
+    with _naming(scan):
+        series = gather_series(image.volumes(timing.discarded), len(timing.frame_times), voxels, options.smoothing)
+    for name, design in designs.items():
+        events = {label: events_of(regressor, trials, *timing.window) for label, regressor in design.regressors.items()}
+        matrix = design_matrix(events, timing, confounds.regressors, basis)
+        with _naming(scan):
+            result.estimates |= fit_run(series, matrix, design.contrasts, options.noise)
+        for contrast in (contrast for contrast in design.contrasts if contrast not in result.estimates):
+            leave_out(
+                f"contrast {contrast} of ", "its events are absent, do not vary, or coincide with other regressors"
+            )
+        diagnostics = _diagnose(design, events, matrix)
+        result.diagnostics += [{"run": run.stem, "design": name} | row for row in diagnostics]
+        clock = {
+            "RepetitionTime": timing.repetition_time,
+            "StartTime": timing.frame_times[0],
+            "DiscardedVolumes": timing.discarded,
+        }
+        metadata = {**stamp, **clock, "Diagnostics": diagnostics}
+        result.files |= table_files(
+            names.design_table(run.key, name), matrix, metadata, _meanings(matrix, design, options)
+        )
+        result.files |= {
+            names.fsl_events(run.key, name, label): three_columns(table) for label, table in events.items()
+        }
+    return result
+
+
+def _timing(scan: Scan, image: Image, confounds: Confounds, discard: int | None) -> Timing:
     if len(confounds.motion) != image.count:
         raise DataError(
             f"{scan.confounds} has {len(confounds.motion)} rows, but {scan.bold.name} has {image.count} volumes. "
             "Use both as fMRIPrep wrote them."
         )
-    timing = Timing(scan.repetition_time, image.count, scan.start_time, confounds.unsteady)
-    kept = len(timing.frame_times)
-    if kept <= MIN_DOF:
-        raise DataError(
-            f"{scan.bold}: {kept} volumes are too few. Leave the run out with `exclude` under [first_level]."
-        )
-    summary = {"run": run.stem, "volumes": kept, "discarded": timing.discarded}
-    result = RunResult(summary | summarise_motion(confounds.motion[timing.discarded :]))
-
-    def leave_out(item: str, reason: str) -> None:
-        result.exclusions.append(Exclusion(run.participant_id, "participant", f"{item} of {run.stem}", reason))
-
-    if outside := _trials_outside(scan, trials, timing):
-        leave_out(f"{outside} trials", "they lie outside the scan")
-    if options.values == "cohort":
-        trials = trials.assign(**{c.removeprefix("cohort_"): trials[c] for c in trials if c.startswith("cohort_")})
-    volumes = image.volumes(timing.discarded)
-    with _naming(scan):
-        series = gather_series(volumes, kept, voxels, options.smoothing)
-    for name, design in designs.items():
-        events = {label: events_of(regressor, trials, *timing.window) for label, regressor in design.regressors.items()}
-        matrix = design_matrix(events, timing, confounds.regressors, options.high_pass)
-        with _naming(scan):
-            estimates = fit_run(series, matrix, design.contrasts, options.noise)
-        inflation = {contrast: variance_inflation(matrix, design.contrasts[contrast]) for contrast in estimates}
-        for contrast in design.contrasts.keys() - estimates.keys():
-            leave_out(f"contrast {contrast}", "its events are absent, do not vary, or coincide with other regressors")
-        metadata = {
-            **stamp,
-            "RepetitionTime": timing.repetition_time,
-            "StartTime": timing.frame_times[0],
-            "DiscardedVolumes": timing.discarded,
-            "Events": {label: len(table) for label, table in events.items()},
-            "VarianceInflation": inflation,
-        }
-        columns = dict.fromkeys(matrix, "A drift or the constant.") | dict.fromkeys(
-            options.confounds, "A confound from fMRIPrep."
-        )
-        columns |= dict.fromkeys(events, "A task regressor, convolved with the haemodynamic response.")
-        result.files |= table_files(names.design_table(run.key, name), matrix, metadata, columns)
-        result.estimates |= estimates
-        result.inflation |= inflation
-    result.summary["largest_vif"] = max(result.inflation.values(), default=None)
-    return result
+    timing = Timing(
+        scan.repetition_time, image.count, scan.start_time, confounds.unsteady if discard is None else discard
+    )
+    if (kept := len(timing.frame_times)) <= MIN_DOF:
+        raise DataError(f"{scan.bold}: {kept} volumes are too few. Leave it out with `exclude` under [first_level].")
+    return timing
 
 
 def _trials_outside(scan: Scan, trials: pd.DataFrame, timing: Timing) -> int:
@@ -103,6 +112,31 @@ def _trials_outside(scan: Scan, trials: pd.DataFrame, timing: Timing) -> int:
             f'lasts {end:g} s. They must count from its start; for milliseconds, give unit = "ms" under [events].'
         )
     return outside
+
+
+def _diagnose(design: Design, events: Mapping[str, pd.DataFrame], matrix: pd.DataFrame) -> list[dict[str, Any]]:
+    terms = [("regressor", name, {name: 1.0}) for name in events] + [
+        ("contrast", *item) for item in design.contrasts.items()
+    ]
+    return [
+        {
+            "kind": kind,
+            "name": name,
+            "events": min(len(events[regressor]) for regressor in weights),
+            "empty": not set(weights) <= set(matrix),
+            "vif": variance_inflation(matrix, weights),
+        }
+        for kind, name, weights in terms
+    ]
+
+
+def _meanings(matrix: pd.DataFrame, design: Design, options: FirstLevelOptions) -> dict[str, str]:
+    return (
+        dict.fromkeys(matrix, "A drift or the constant.")
+        | dict.fromkeys(options.confounds, "A confound from fMRIPrep.")
+        | dict.fromkeys(design.regressors, "A task regressor, convolved with the haemodynamic response.")
+        | {f"{name}_derivative": f"The time derivative of {name}." for name in design.regressors}
+    )
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from bids_prl.dataset.layout import BidsFile
+from bids_prl.derivatives.formats import digest
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import NothingSelectedError, listed
 from bids_prl.study import Study
@@ -24,6 +25,11 @@ class Job:
     learner_files: tuple[Path, ...] = ()
     threads: int = 1
     seed: int = 0
+
+    @property
+    def settings_hash(self) -> str:
+        """Of the first level. Defaults are left out, so that a new option does not outdate stored maps."""
+        return digest(self.study.first_level.model_dump(exclude={"exclude"}, exclude_defaults=True))
 
     def select(self, runs: Sequence[BidsFile]) -> list[BidsFile]:
         """The runs whose images this job is about."""

@@ -4,14 +4,17 @@ import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
 from threadpoolctl import threadpool_limits
 
 from bids_prl.behavior.choices import count_options
+from bids_prl.dataset.fmriprep import locate_fmriprep
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest
 from bids_prl.errors import UsageError
-from bids_prl.stages.behavior import existing_fit, require_regressors, run_behavior
+from bids_prl.stages.behavior import existing_fit, require_named_model, require_regressors, run_behavior
 from bids_prl.stages.conventional import Conventional
+from bids_prl.stages.group_plan import Anatomy, conjunctions_of, tested_parameters
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
+from bids_prl.stages.scan_plan import plan_sessions
 
 
 def run_level(level: str, job: Job) -> None:
@@ -19,23 +22,42 @@ def run_level(level: str, job: Job) -> None:
     job.output.check([job.bids_dir])
     _check_schedule(inputs)
     conventional = None if level == "participant" else Conventional(inputs)
+    if level != "behavior":
+        require_named_model(job)
+    space = job.study.space
     # Work is spread over our own threads, in pieces too small for BLAS to split.
     with threadpool_limits(1):
         if level in ("participant", "all"):
-            from bids_prl.stages.participant import run_participant
-
-            fit = run_participant(inputs)
+            fit, space = _first_levels(inputs, group_follows=level == "all")
         else:
             fit = run_behavior(inputs) if level == "behavior" else existing_fit(inputs)
-        if level in ("group", "all"):
-            from bids_prl.stages.group import run_group
-
-            run_group(inputs, fit)
         if conventional:
             conventional.write()
             _check_models(inputs, fit, conventional)
-        if job.study.fit.pooling != "none":
+        if level == "group" or job.study.fit.pooling != "none":
             require_regressors(fit)
+        if level in ("group", "all"):
+            from bids_prl.stages.group import run_group
+
+            run_group(inputs, fit, space)
+
+
+def _first_levels(inputs: Inputs, group_follows: bool) -> tuple[StoredFit, str]:
+    job = inputs.job
+    root = locate_fmriprep(job.bids_dir, job.derivatives)
+    job.output.check([root])
+    space, sessions = plan_sessions(inputs, root)
+    if group_follows:
+        Anatomy.of(job.study, space)
+    fit = run_behavior(inputs)
+    require_regressors(fit)
+    if group_follows:  # a mistake in these shows now, and not after the images
+        tested_parameters(job.study, fit.estimates(fit.details["Model"]))
+        conjunctions_of(job.study, fit.details["FeedbackApart"])
+    from bids_prl.stages.participant import run_participant
+
+    run_participant(inputs, fit, root, sessions)
+    return fit, space
 
 
 def _check_models(inputs: Inputs, fit: StoredFit, conventional: Conventional) -> None:

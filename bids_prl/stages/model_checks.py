@@ -54,13 +54,9 @@ def model_check_files(inputs: Inputs, fit: StoredFit, conventional: Conventional
 
 
 def _parameter_tests(inputs: Inputs, fit: StoredFit, model: str, conventional: Conventional) -> Files:
-    units, _ = fit.draws(model)
-    estimates = fit.table(names.cohort_table(inputs.task, "parameters", model))
-    wide = estimates.pivot(index=list(units), columns="parameter", values="mean").reset_index()
-    parameters = list(estimates["parameter"].unique())
-    return conventional.analyse(
-        units.merge(wide), parameters, lambda suffix: names.cohort_table(inputs.task, suffix, model)
-    )
+    table = fit.estimates(model)
+    parameters = list(table.columns.drop(["participant_id", "session"], errors="ignore"))
+    return conventional.analyse(table, parameters, lambda suffix: names.cohort_table(inputs.task, suffix, model))
 
 
 def _simulations(

@@ -1,25 +1,26 @@
 """The participant level's results, as the group level finds them: complete and alike, or refused."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from bids_prl.cohort import Cohort
 from bids_prl.dataset.fmriprep import choose_space
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import parse_entities
 from bids_prl.dataset.runs import by_session
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
-from bids_prl.derivatives.output import Output
 from bids_prl.errors import DataError, MissingInputError, NothingSelectedError, listed
 from bids_prl.exclusions import Exclusion
+from bids_prl.glm.sample import Sample
+from bids_prl.progress import parallel_map
 from bids_prl.stages.inputs import Inputs
-from bids_prl.stages.participant import settings_hash
 from bids_prl.voxels import Voxels
 
-_NATIVE_SPACES = {"T1w", "T2w", "anat", "func", "boldref", "individual"}
+_NOTABLE_GAP = 0.1  # of the voxels that most people cover
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,21 @@ class SessionMaps:
     record: dict[str, Any]
 
     @property
+    def contrasts(self) -> list[str]:
+        return list(self.record["DegreesOfFreedom"])
+
+    @property
     def name(self) -> str:
         return "_".join(filter(None, [self.participant_id, self.session]))
 
 
-def find_session_maps(inputs: Inputs, fit: StoredFit) -> tuple[str, list[SessionMaps], list[Exclusion]]:
+def find_session_maps(
+    inputs: Inputs, fit: StoredFit, space: str | None
+) -> tuple[str, list[SessionMaps], list[Exclusion]]:
     """The space, every session that should have maps, and all that was left out of them."""
     job, task = inputs.job, inputs.task
     made = job.output.root.glob(f"sub-*/**/*_task-{task}_space-*_glm.json")
-    space = (job.study.space or choose_space({parse_entities(path.name)["space"] for path in made})).partition(":")[0]
-    if space in _NATIVE_SPACES:
-        raise DataError(
-            f"Space {space} is each person's own, so voxels cannot be compared. Give a template with --space."
-        )
+    space = (space or choose_space({parse_entities(path.name)["space"] for path in made})).partition(":")[0]
     runs, exclusions = inputs.imaged_runs()
     if not runs:
         raise NothingSelectedError(
@@ -52,7 +55,7 @@ def find_session_maps(inputs: Inputs, fit: StoredFit) -> tuple[str, list[Session
     for (person, session), own in by_session(runs).items():
         prefix = names.session_prefix(person, session, task, space)
         maps = SessionMaps(person, session, prefix, job.output.complete_record(names.glm_record(prefix)) or {})
-        record, expected = maps.record, (fit.hash_for(person), settings_hash(job.study.first_level))
+        record, expected = maps.record, (fit.hash_for(person), job.settings_hash)
         if not record:
             missing.append(maps.name)
         elif (record["FitHash"], record["SettingsHash"]) != expected or {r["run"] for r in record["Runs"]} != {
@@ -75,23 +78,49 @@ def find_session_maps(inputs: Inputs, fit: StoredFit) -> tuple[str, list[Session
     return space, sessions, exclusions
 
 
-def read_effects(output: Output, sessions: list[SessionMaps], contrast: str) -> tuple[list[str], Voxels, np.ndarray]:
-    """The people with this contrast, the voxels covered in all, and effects of shape (voxel, person).
+def read_sample(inputs: Inputs, everyone: list[SessionMaps], contrast: str) -> tuple[Sample, list[Exclusion]]:
+    """A contrast's maps, at the voxels that enough people cover, and what that leaves out."""
+    job, sessions = inputs.job, [maps for maps in everyone if contrast in maps.contrasts]
+    exclusions = [
+        Exclusion(maps.participant_id, "group", f"contrast {contrast} of {maps.name}", "no run determines it")
+        for maps in everyone
+        if contrast not in maps.contrasts
+    ]
 
-    Sessions are never treated as people: a person's sessions are averaged.
-    """
-    paths = {
-        stat: [output.root / names.statmap(maps.prefix, contrast, stat) for maps in sessions]
-        for stat in ("effect", "variance")
-    }
-    first = Image(paths["variance"][0])
-    voxels = Voxels(np.ones(first.shape, bool), first.affine)
-    for image in map(Image, paths["variance"]):
-        image.require_grid(voxels, first.path)
-        voxels = Voxels(voxels.mask & (image.first_volume() > 0), voxels.affine)
-        if not voxels.mask.any():
-            raise DataError(f"{image.path} leaves no voxel that is covered in everyone. Check fMRIPrep's masks.")
-    by_person = defaultdict(list)
-    for maps, path in zip(sessions, paths["effect"], strict=True):
-        by_person[maps.participant_id].append(voxels.take(Image(path).first_volume()))
-    return list(by_person), voxels, np.column_stack([np.mean(effects, axis=0) for effects in by_person.values()])
+    def image(maps: SessionMaps, stat: str) -> Image:
+        return Image(job.output.root / names.statmap(maps.prefix, contrast, stat))
+
+    first = image(sessions[0], "variance")
+    grid = Voxels(np.ones(first.shape, bool), first.affine)
+    covered: dict[str, np.ndarray] = {}
+    for maps in sessions:
+        (variance := image(maps, "variance")).require_grid(grid, first.path)
+        covered[maps.participant_id] = covered.get(maps.participant_id, True) & (variance.first_volume() > 0)
+    share = sum(mask.astype(np.int32) for mask in covered.values()) / len(covered)
+    voxels, usual = Voxels(np.asarray(share >= job.study.group.coverage - 1e-9), grid.affine), share >= 0.5
+    gaps = {person: int((usual & ~mask).sum()) for person, mask in covered.items()}
+    if not len(voxels):
+        raise DataError(
+            f"{job.output.root}: no voxel is covered in enough people. {max(gaps, key=gaps.__getitem__)} lacks most: "
+            "check fMRIPrep's masks, and leave out those that failed with `exclude` under [first_level]."
+        )
+    exclusions += [
+        Exclusion(
+            person, "group", f"{gap} voxels of {contrast} in {person}", "their images cover only part of the brain"
+        )
+        for person, gap in gaps.items()
+        if gap > _NOTABLE_GAP * np.sum(usual)
+    ]
+
+    def read(stat: str) -> np.ndarray:
+        return np.array(
+            list(parallel_map(lambda m: voxels.take(image(m, stat).first_volume()), sessions, job.threads))
+        ).T
+
+    effects, variances = read("effect"), read("variance")
+    effects[variances <= 0] = np.nan
+    table = pd.DataFrame([(m.participant_id, m.session) for m in sessions], columns=["participant_id", "session"])
+    table = table[list(inputs.sessions)]
+    conditions = Cohort(inputs.cohort.select(table).table, inputs.cohort.within)
+    table["condition"] = conditions.cells.index[conditions.cell]
+    return Sample(table, voxels, effects, variances if job.study.group.estimator == "mixed" else None), exclusions

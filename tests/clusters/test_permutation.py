@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -6,6 +8,7 @@ from bids_prl.clusters.labels import Lattice
 from bids_prl.clusters.permutation import largest_clusters, permutation_p, sign_flips
 from bids_prl.clusters.table import find_clusters
 from bids_prl.glm.group import GroupModel
+from bids_prl.glm.group_fit import fit_group
 from bids_prl.voxels import Voxels
 
 VOXELS = Voxels(np.random.default_rng(0).random((16, 13, 11)) < 0.9, np.diag([-2.0, 2, 3, 1]))
@@ -35,8 +38,14 @@ def test_the_table_gives_peaks_in_millimetres():
     z = np.zeros((6, 6, 6))
     z[1, 2, 3], z[2, 3, 4], z[5, 5, 0] = -4, -6, 5
     clusters = find_clusters(voxels.take(z), voxels, Lattice(voxels), 3.1)
-    assert clusters.table.round(6).to_numpy().tolist() == [[-4, 6, 12, -6, 2, 24, -5], [-10, 10, 0, 5, 1, 12, 5]]
-    assert np.count_nonzero(clusters.significant(np.array([0.01, 0.05]), 0.05).numbers) == 2
+    assert clusters.table.round(6).to_numpy().tolist() == [
+        [-4, 6, 12, -6, 2, 24, -5, 3.8],
+        [-10, 10, 0, 5, 1, 12, 5, 1.9],
+    ]
+    assert (
+        np.count_nonzero(replace(clusters, table=clusters.table.assign(p_fwe=[0.01, 0.05])).significant(0.05).numbers)
+        == 2
+    )
     assert find_clusters(voxels.take(z), voxels, Lattice(voxels), 9).table.empty
 
 
@@ -49,8 +58,16 @@ def test_the_null_matches_refitting_every_flip(groups, covariates):
     values, flips = (smooth_noise(17) + 0.1) * (1 + 2 * group), sign_flips(17, 140, seed=0)
     reduced = np.column_stack([np.ones((17, groups - 1)), design[:, groups:]])
     residuals = values - values @ reduced @ np.linalg.pinv(reduced)
-    expected = [max(plain_sizes(model.fit(residuals * flip, VOXELS).z, 2.3), default=0) for flip in flips]
+    expected = [
+        max(plain_sizes(fit_group(model, residuals * flip, VOXELS).estimate.z, 2.3), default=0) for flip in flips
+    ]
     assert list(largest_clusters(model, values, Lattice(VOXELS), 2.3, flips, threads=2)) == expected
+    observed = (
+        find_clusters(fit_group(model, residuals * f, VOXELS).estimate.z, VOXELS, Lattice(VOXELS), 2.3)
+        for f in flips[:9]
+    )
+    masses = largest_clusters(model, values, Lattice(VOXELS), 2.3, flips[:9], statistic="mass")
+    np.testing.assert_allclose(masses, [clusters.table["mass"].max() for clusters in observed], rtol=1e-4)
 
 
 def test_p_counts_ties_and_the_observed_data():

@@ -4,9 +4,15 @@ import pandas as pd
 import pytest
 from nilearn.glm.second_level import SecondLevelModel
 from scipy import stats
+from statsmodels.formula.api import ols
 
 from bids_prl.cohort import Cohort
-from bids_prl.glm.hypotheses import hypotheses
+from bids_prl.dataset.images import Image, read_mask
+from bids_prl.glm.group import GroupModel
+from bids_prl.glm.group_fit import fit_group
+from bids_prl.glm.hypotheses import families
+from bids_prl.glm.mixed import fit_mixed
+from bids_prl.glm.sample import Sample
 from bids_prl.voxels import Voxels
 
 VOXELS = Voxels(np.ones((5, 4, 3), bool), np.eye(4))
@@ -17,10 +23,11 @@ def cohort_of(groups, **covariates):
     return Cohort(table, ("group",), covariates=tuple(covariates))
 
 
-def fit(cohort, label, values):
+def fit(cohort, label, values, parameters=None, pooled=False):
     everyone = list(cohort.table["participant_id"])
-    people, model = next(test for test in hypotheses(cohort) if test.label == label).model(cohort, everyone)
-    return model and model.fit(values[:, [everyone.index(person) for person in people]], VOXELS)
+    test = next(test for test in families(cohort, parameters, unadjusted=True)[0].hypotheses if test.label == label)
+    people, model = test.model(cohort, everyone, pooled)
+    return model and fit_group(model, values[:, [everyone.index(person) for person in people]], VOXELS).estimate
 
 
 def test_two_groups_are_compared_by_welchs_test():
@@ -54,9 +61,99 @@ def test_a_group_of_one_or_a_confounded_covariate_gives_no_test():
     [
         (["HC", "GD"], ["GD", "HC", "GDMinusHC"]),
         (["0", "1"], ["group0", "group1", "group0Minusgroup1"]),
-        (["A+", "A-"], ["group1A", "group2A", "group1AMinusgroup2A"]),
-        (["mean", "b/../c"], ["group1bc", "group2mean", "group1bcMinusgroup2mean"]),
+        (["A+", "A-"], ["A", "A2", "AMinusA"]),
+        (["mean", "b/../c"], ["bc", "mean2", "bcMinusmean"]),
     ],
 )
 def test_labels_are_safe_and_distinct(groups, labels):
-    assert [test.label for test in hypotheses(cohort_of(groups))] == ["mean", *labels]
+    assert [test.label for test in families(cohort_of(groups))[0].hypotheses] == ["mean", *labels]
+
+
+@pytest.mark.parametrize(
+    ("label", "formula", "term"),
+    [
+        ("aMinusb", "y ~ age + C(group, Treatment('b'))", 1),
+        ("age", "y ~ group + age", "age"),
+        ("kappaStim", "y ~ group + age + x", "x"),
+        ("kappaStimByAMinusb", "y ~ age + C(group, Treatment('b')) * x", -1),
+        ("kappaStimUnadjusted", "y ~ age + x", "x"),
+    ],
+)
+def test_pooled_tests_match_statsmodels(label, formula, term):
+    rng = np.random.default_rng(2)
+    cohort = cohort_of(np.repeat(["a", "b"], [7, 12]), age=rng.uniform(20, 60, 19))
+    values, x = rng.normal(size=(len(VOXELS), 19)), rng.normal(size=19) + 2 * (cohort.table["group"] == "a")
+    parameters = pd.DataFrame({"kappa_stim": x.to_numpy()}, cohort.table["participant_id"])
+    t = ols(formula, cohort.table.assign(y=values[5], x=x)).fit().tvalues
+    assert fit(cohort, label, values, parameters, pooled=True).t[5] == pytest.approx(
+        t[term] if isinstance(term, str) else t.iloc[term]
+    )
+
+
+def test_a_person_without_data_at_a_voxel_is_left_out_there():
+    values = np.random.default_rng(3).normal(1, 1, (len(VOXELS), 10))
+    values[:20, 3] = values[10:30, 7] = values[0, 1:] = np.nan
+    estimate = fit(cohort_of(["a"] * 10), "mean", values)
+    peer = stats.ttest_1samp(values[1:], 0, axis=1, nan_policy="omit", alternative="greater")
+    np.testing.assert_allclose(estimate.z, [0, *stats.norm.isf(peer.pvalue)])
+
+
+def test_crossover_tests_are_tests_of_each_persons_contrast():
+    sessions = pd.DataFrame(np.ndindex(12, 2, 2), columns=["person", "pill", "patch"]).drop(index=5)
+    sessions = sessions.assign(
+        participant_id="sub-" + sessions["person"].astype(str), group=np.where(sessions["person"] < 5, "a", "b")
+    )
+    cohort = Cohort(sessions.reset_index(drop=True), ("group",), ("pill", "patch"))
+    values = np.random.default_rng(4).normal(size=(len(VOXELS), 47)).astype(np.float32)
+    condition = sessions["pill"].astype(str) + "/" + sessions["patch"].astype(str)
+    sample = Sample(sessions.assign(condition=condition), VOXELS, values, np.ones_like(values))
+    mean, pill, _, both = families(cohort)
+    assert len(sample.by_person(mean.weights)[0]) == 12
+    assert [test.label for test in pill.hypotheses] == ["pill0Minus1" + end for end in ("", "InA", "InB", "ByAMinusb")]
+
+    people, effects, variances = sample.by_person(both.weights)
+    assert "sub-1" not in people
+    np.testing.assert_allclose(variances, 4)
+    wide = sessions.assign(y=values[0]).pivot(index="person", columns=["pill", "patch"], values="y").dropna()
+    difference = wide[0, 0] - wide[0, 1] - wide[1, 0] + wide[1, 1]
+    a, b = difference[:4], difference[4:]
+    expected = [
+        stats.ttest_ind(a, -b, equal_var=False),
+        stats.ttest_1samp(a, 0),
+        stats.ttest_1samp(b, 0),
+        stats.ttest_ind(a, b, equal_var=False),
+    ]
+    for test, peer in zip(both.hypotheses, expected, strict=True):
+        members, model = test.model(cohort.by_person(), people)
+        t = fit_group(model, effects[:, [people.index(person) for person in members]], VOXELS).estimate.t
+        assert t[0] == pytest.approx(peer.statistic, rel=1e-4)
+
+
+@pytest.mark.parametrize(("name", "contrast"), [("onesample", [1]), ("ancova", [0, 0, 1, -1])])
+def test_mixed_effects_match_metafor(reference, name, contrast):
+    folder = reference / "imaging/mixed_effects"
+    voxels = read_mask(folder / "mask.nii.gz")
+    values, variances = (
+        np.column_stack(list(map(voxels.take, Image(folder / f"{n}.nii.gz").volumes()))) for n in ("cope", "varcope")
+    )
+    model = GroupModel(
+        pd.read_table(folder / f"{name}_design.tsv").to_numpy(float), np.array(contrast, float), np.zeros(21, int)
+    )
+    estimate = fit_group(model, values, voxels, variances).estimate
+    expected = pd.read_table(folder / f"{name}_expected.tsv").sort_values(["k", "j", "i"])
+    np.testing.assert_allclose(estimate.t, expected["t"], atol=1e-3, rtol=0)
+    np.testing.assert_allclose(estimate.z, expected["z"], atol=1e-3, rtol=0)
+
+
+def test_mixed_effects_find_the_highest_peak_of_the_restricted_likelihood():
+    rng = np.random.default_rng(5)
+    variances = rng.lognormal(0, 2, (400, 9))
+    values = rng.normal(size=(400, 9)) * np.sqrt(variances + rng.choice([0, 1, 30], (400, 1)))
+
+    def deviance(between):
+        weights = 1 / (variances + between)
+        residuals = values - np.average(values, axis=1, weights=weights, keepdims=True)
+        return (weights * residuals**2 - np.log(weights)).sum(axis=1) + np.log(weights.sum(axis=1))
+
+    ours = deviance(fit_mixed(np.ones((9, 1)), np.ones(1), values, variances).between[:, None])
+    assert (ours < np.min([deviance(between) for between in [0, *np.geomspace(1e-4, 1e4, 500)]], axis=0) + 0.01).all()

@@ -6,7 +6,7 @@ from nilearn.image import smooth_img
 from scipy.linalg import toeplitz
 
 from benchmarks.null_first_level import NOISES, SCANS, draw_trials, false_positives
-from bids_prl.demo.bold import START_TIME, signals
+from bids_prl.demo.bold import START_TIME, response
 from bids_prl.errors import DataError
 from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
 from bids_prl.glm.default_designs import default_designs
@@ -79,7 +79,7 @@ def test_a_region_that_answers_every_feedback_alike_shows_no_prediction_error(tr
     if not apart:
         trials["feedback_onset"] = trials["onset"] + trials["response_time"]
     trials["prediction_error"] += 0.3  # as where learning from wins is slow
-    result = estimates(trials, 5 * signals(trials, 300)["feedback"], Timing(2, 300, START_TIME), apart)
+    result = estimates(trials, 5 * response(trials["feedback_onset"], 1, 300), Timing(2, 300, START_TIME), apart)
     assert result["feedback"].effect.mean() == pytest.approx(5, rel=0.1)
     for contrast in ("predictionError", "outcome", "chosenValue"):
         assert abs(result[contrast].z.mean()) < 0.15
@@ -88,7 +88,9 @@ def test_a_region_that_answers_every_feedback_alike_shows_no_prediction_error(tr
 
 def test_effects_are_percent_signal_change_whatever_is_discarded(trials):
     # nilearn's response comes 1.5 steps of its fine grid later than the continuous one.
-    signal = 3 * signals(trials.assign(feedback_onset=trials["feedback_onset"] + 0.06), 300)["prediction_error"]
+    signal = 3 * response(
+        trials["feedback_onset"] + 0.06, trials["prediction_error"] - trials["prediction_error"].mean(), 300
+    )
     signal[:4] += 50
     result = estimates(trials, signal, Timing(2, 300, START_TIME, discarded=4), noise=0.1)
     means = {name: estimate.effect.mean() for name, estimate in result.items()}

@@ -1,0 +1,127 @@
+"""Family-wise error of group tests on studies without the effect that is tested."""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from scipy import fft, stats
+from threadpoolctl import threadpool_limits
+
+from bids_prl.clusters.correction import Correction, Noise, Search, p_values_for
+from bids_prl.clusters.smoothness import Autocorrelation
+from bids_prl.cohort import Cohort
+from bids_prl.glm.group_fit import fit_group
+from bids_prl.glm.hypotheses import cell_means, families
+from bids_prl.glm.sample import Sample
+from bids_prl.study_file import load_study
+from bids_prl.voxels import Voxels
+
+SHAPE = (26, 30, 24)
+RADII = sum(((axis - (n - 1) / 2) / (n / 2)) ** 2 for axis, n in zip(np.indices(SHAPE), SHAPE, strict=True))
+BRAIN, SMALL_VOLUME = (Voxels(limit > RADII, np.diag([3.0, 3, 3, 1])) for limit in (1, 0.35))
+LONG_TAILED = Autocorrelation(0.6, 3.8, 10)  # 9.9 mm at half maximum
+BOX, PLACES, DISTANCE = BRAIN.periodic_box(42)
+GAIN = np.sqrt(np.maximum(fft.rfftn(LONG_TAILED(DISTANCE)).real, 0)).astype(np.float32)
+
+# The sizes of two groups, and the test.
+CASES = {
+    "one group of 20": ((20, 0), "mean"),
+    "12 against 30, variances 3:1": ((12, 30), "aMinusb"),
+    "12 against 30, variances 1:3": ((12, 30), "aMinusb"),
+    "a covariate that differs by group": ((18, 18), "aMinusb"),
+    "crossover: group × drug": ((24, 20), "drugOffMinusOnByAMinusb"),
+    "parameter, where groups differ in it and in BOLD": ((18, 18), "beta"),
+}
+
+
+def noise(count, rng):
+    white = rng.standard_normal((count, *BOX), np.float32)
+    return fft.irfftn(fft.rfftn(white, axes=(1, 2, 3)) * GAIN, BOX, axes=(1, 2, 3)).reshape(count, -1)[:, PLACES].T
+
+
+def null_study(case, rng):
+    """Half of each map's variance is first-level noise, whose size differs between people and is known."""
+    group = np.repeat(["a", "b"], CASES[case][0])
+    people = pd.DataFrame({"participant_id": [f"sub-{i}" for i in range(len(group))], "group": group})
+    measured = (group == "a") + rng.normal(0, 0.7, len(group))
+    table, within, covariates = people.assign(age=measured, session="ses-1", drug="all"), (), ()
+    if case.startswith("crossover"):
+        table, within = pd.concat([table.assign(session=drug, drug=drug) for drug in ("off", "on")]), ("drug",)
+    first_level = 0.5 * rng.lognormal(0, 0.4, len(table))
+    scale = np.where(table["group"] == ("a" if "3:1" in case else "b"), 3.0, 1.0) if "variances" in case else 1.0
+    effects = noise(len(table), rng) * np.sqrt(scale * (0.5 + first_level))
+    if case.startswith("crossover"):  # people differ, and so do groups and drugs, but the two do not interact
+        effects += (
+            np.tile(noise(len(people), rng), 2)
+            + (table["group"] == "a").to_numpy()
+            + (table["drug"] == "on").to_numpy()
+        )
+    elif "covariate" in case:
+        effects, covariates = effects + measured, ("age",)
+    elif case.startswith("parameter"):
+        effects += 1.5 * (group == "a") * SMALL_VOLUME.mask.T.ravel()[BRAIN.flat][:, None]
+    sessions = table[["participant_id"]].assign(condition=table["drug"])
+    sample = Sample(sessions, BRAIN, effects, np.broadcast_to(scale * first_level, effects.shape))
+    parameters = pd.DataFrame({"beta": measured}, people["participant_id"])
+    return Cohort(table.reset_index(drop=True), ("group",), within, covariates), sample, parameters
+
+
+def errs(study, label, options, iterations, seed):
+    """For each search of these options, whether any cluster is significant."""
+    cohort, sample, parameters = study
+    family, test = next(
+        (f, t) for f in families(cohort, parameters, unadjusted=True) for t in f.hypotheses if t.label == label
+    )
+    available, effects, variances = sample.by_person(family.weights)
+    mixed = options.estimator == "mixed"
+
+    def fit(hypothesis):
+        people, model = hypothesis.model(cohort.by_person(), available, mixed or options.variances == "pooled")
+        columns = [available.index(person) for person in people]
+        return fit_group(model, effects[:, columns], BRAIN, variances[:, columns] if mixed else None)
+
+    how = Correction(options.correction, options.statistic, iterations, seed=seed)
+    searches = [Search(BRAIN, options.cluster_z, how)]
+    if options.small_volume:
+        searches.append(Search(SMALL_VOLUME, options.small_volume_z, how))
+    fitted, shared = fit(test), Noise(lambda: fit(cell_means(cohort.by_person())))
+    z = BRAIN.unmask(fitted.estimate.z)
+    return [
+        len(search.clusters(z, p_values_for(fitted, search, shared)).significant(0.05).table) > 0 for search in searches
+    ]
+
+
+def error_rates(case, settings, studies, iterations=200, label=None):
+    rows = []
+    for seed in range(studies):
+        study = null_study(case, np.random.default_rng([seed, list(CASES).index(case)]))
+        rows.append(
+            [error for options in settings for error in errs(study, label or CASES[case][1], options, iterations, seed)]
+        )
+    return np.mean(rows, axis=0)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=500)
+    parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES) + 1))
+    arguments = parser.parse_args()
+    default, zuhlsdorff, lesage = (load_study(name).group for name in (None, "zuhlsdorff2023", "lesage2017"))
+    low, high = np.divide(stats.binom.interval(0.95, arguments.studies, 0.05), arguments.studies)
+    print(f"{arguments.studies} studies a row, so an exact test gives {low:.1%} to {high:.1%}.")
+    print(
+        "| Case | Default | Default, mass | zuhlsdorff2023 | lesage2017 | Its small volume |\n|---|---|---|---|---|---|"
+    )
+    with threadpool_limits(1):
+        for number in arguments.cases:
+            if number < len(CASES):
+                case = list(CASES)[number]
+                rates = error_rates(
+                    case,
+                    [default, default.model_copy(update={"statistic": "mass"}), zuhlsdorff, lesage],
+                    arguments.studies,
+                )
+                print(f"| {case} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
+            else:
+                (rate,) = error_rates(list(CASES)[-1], [zuhlsdorff], arguments.studies, label="betaUnadjusted")
+                print(f"| the same, by the unadjusted test | | | {rate:.1%} | | |")

@@ -1,0 +1,106 @@
+"""Family-wise p-values for the clusters of a group test, by any of the three methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Literal
+
+import numpy as np
+
+from bids_prl.clusters.labels import Connectivity, Lattice
+from bids_prl.clusters.monte_carlo import simulated_clusters
+from bids_prl.clusters.permutation import largest_clusters, permutation_p, sign_flips
+from bids_prl.clusters.random_fields import random_field_p
+from bids_prl.clusters.smoothness import Autocorrelation, fit_autocorrelation, resel_size, roughness
+from bids_prl.clusters.table import Clusters, find_clusters
+from bids_prl.glm.group_fit import GroupFit
+from bids_prl.voxels import Voxels
+
+# The family-wise p of clusters with these extents or masses.
+PValues = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Correction:
+    method: Literal["permutation", "random fields", "monte carlo"] = "permutation"
+    statistic: Literal["extent", "mass"] = "extent"
+    iterations: int = 5000
+    connectivity: Connectivity = 26
+    seed: int = 0
+    threads: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Where clusters are sought, and above which |Z|."""
+
+    voxels: Voxels
+    z_threshold: float
+    correction: Correction
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        return Lattice(self.voxels, self.correction.connectivity)
+
+    def clusters(self, z: np.ndarray, p_values: PValues) -> Clusters:
+        """Every cluster of a volume, with its p_fwe. No null is computed for a map without any."""
+        found = find_clusters(self.voxels.take(z), self.voxels, self.lattice, self.z_threshold)
+        sizes = found.table["voxels" if self.correction.statistic == "extent" else "mass"].to_numpy()
+        return Clusters(found.table.assign(p_fwe=p_values(sizes) if len(sizes) else np.nan), found.numbers)
+
+
+@dataclass
+class Noise:
+    """The spatial noise of one set of maps. All their tests share its simulations."""
+
+    full_fit: Callable[[], GroupFit | None]  # with every group's own mean, where the people allow one
+    autocorrelation: Autocorrelation | None = None
+    _nulls: dict[Search, np.ndarray] = field(default_factory=dict)
+
+    def null(self, search: Search, otherwise: GroupFit) -> np.ndarray:
+        if self.autocorrelation is None:
+            fit = self.full_fit() or otherwise
+            self.autocorrelation = fit_autocorrelation(fit.residuals, fit.estimate.voxels)
+        if search not in self._nulls:
+            how = search.correction
+            self._nulls[search] = simulated_clusters(
+                search.voxels,
+                self.autocorrelation,
+                search.lattice,
+                search.z_threshold,
+                how.iterations,
+                how.seed,
+                how.threads,
+            )
+        return self._nulls[search]
+
+
+def p_values_for(fit: GroupFit, search: Search, noise: Noise) -> PValues:
+    how, voxels = search.correction, fit.estimate.voxels
+
+    @cache
+    def null() -> np.ndarray:
+        if how.method == "monte carlo":
+            return noise.null(search, fit)
+        values = fit.values[search.voxels.take(voxels.unmask(np.arange(len(voxels))))]
+        flips = sign_flips(values.shape[1], how.iterations, how.seed)
+        return largest_clusters(
+            fit.model, values, search.lattice, search.z_threshold, flips, how.threads, how.statistic
+        )
+
+    @cache
+    def field_roughness() -> float:
+        return roughness(resel_size(fit.residuals, voxels), fit.model.dofs.sum())
+
+    if how.method == "random fields":
+        return lambda sizes: random_field_p(sizes, search.z_threshold, len(search.voxels), field_roughness())
+    return lambda sizes: permutation_p(sizes, null())
+
+
+def conjunction(signed_z: list[np.ndarray]) -> np.ndarray:
+    """The smallest |Z| where all maps agree in sign, and 0 elsewhere.
+
+    A cluster of it lies within one of every map, so the largest of the maps' own p-values is valid for it, even where
+    all effects but one are real (Nichols et al. 2005).
+    """
+    return np.maximum(np.min(signed_z, axis=0), 0) + np.minimum(np.max(signed_z, axis=0), 0)

@@ -1,0 +1,75 @@
+"""Every run matched to its files and checked against the designs, so that a gap shows before the fit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bids_prl.behavior.choices import MODEL_VALUES
+from bids_prl.dataset.confounds import read_confounds
+from bids_prl.dataset.fmriprep import Fmriprep, Scan
+from bids_prl.dataset.layout import BidsFile
+from bids_prl.dataset.runs import by_session
+from bids_prl.derivatives import names
+from bids_prl.errors import DataError, NothingSelectedError
+from bids_prl.exclusions import Exclusion, announce
+from bids_prl.glm.regressors import check_regressors
+from bids_prl.stages.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Session:
+    prefix: str
+    scans: list[Scan]
+    exclusions: list[Exclusion]
+
+    @property
+    def participant_id(self) -> str:
+        return self.scans[0].run.participant_id
+
+    @property
+    def sources(self) -> list[Path]:
+        return [path for scan in self.scans for path in (scan.bold, scan.mask, scan.confounds)]
+
+    @property
+    def fingerprint(self) -> list[Any]:
+        """Changes when an input does, without reading the images."""
+        timings = [(scan.repetition_time, scan.start_time) for scan in self.scans]
+        files = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in self.sources]
+        return [timings, files, list(map(vars, self.exclusions))]
+
+
+def plan_sessions(inputs: Inputs, root: Path) -> tuple[str, list[Session]]:
+    """The space, and the sessions of this job."""
+    job = inputs.job
+    runs, skipped = inputs.imaged_runs()
+    announce(exclusion for exclusion in skipped if exclusion.participant_id in job.participants)
+    if not runs and not job.participants:
+        raise NothingSelectedError(
+            f"{job.bids_dir}: no run is left to image ({skipped[0].reason}). The level `behavior` needs none."
+        )
+    fmriprep = Fmriprep(root, job.bids_dir, inputs.task, job.participants)
+    space = fmriprep.choose_space(job.study.space)
+    label, sessions = space.partition(":")[0], []
+    for (person, session), own in by_session(runs).items():
+        scans = [fmriprep.scan(run, space) for run in own]
+        stems = fmriprep.without_events(scans[0], inputs.found)
+        unmatched = [Exclusion(person, "participant", stem, "the image has no events file") for stem in stems]
+        sessions.append(Session(names.session_prefix(person, session, inputs.task, label), scans, unmatched))
+    if sessions:
+        read_confounds(sessions[0].scans[0].confounds, job.study.first_level.confounds)  # for a mistyped name
+        _check_designs(inputs, runs)
+    return label, sessions
+
+
+def _check_designs(inputs: Inputs, runs: list[BidsFile]) -> None:
+    designs, trials = inputs.job.study.first_level.designs, inputs.trials
+    used = {column for design in designs.values() for r in design.regressors.values() for column in r.columns}
+    timed = set(trials["run"][trials["feedback_onset"].notna()]) if "feedback_onset" in trials else set()
+    if (not designs or "feedback_onset" in used) and (untimed := [run for run in runs if run.key not in timed]):
+        raise DataError(
+            f"{untimed[0].path}: the GLM needs to know when feedback appeared. Under [events], write "
+            'feedback_onset = "NAME" for a column that says so or, if it came with the response, '
+            'feedback_onset = { column = "response_time", after_onset = true }.'
+        )
+    if not (inputs.job.learner_files or inputs.job.fit_dir):  # other learners may name other values
+        check_regressors(designs, trials, MODEL_VALUES)

@@ -1,0 +1,68 @@
+import nibabel as nib
+import numpy as np
+import pytest
+import templateflow.client
+
+from bids_prl import fetch
+from bids_prl.clusters.anatomy import break_down
+from bids_prl.clusters.labels import Lattice
+from bids_prl.clusters.table import find_clusters
+from bids_prl.dataset.atlases import SmallVolume, cached_template, load_atlas, load_atlases
+from bids_prl.dataset.images import read_mask
+from bids_prl.demo.bold import brain
+from bids_prl.errors import MissingInputError, UsageError
+from bids_prl.voxels import Voxels
+
+SPACE = "MNI152NLin2009cAsym"
+
+
+def test_landmarks_get_their_names_in_mni_space_only():
+    (atlas,) = load_atlases(("HarvardOxford",), SPACE)
+    places = np.array([[-24, 4, 0], [24, -4, -18], [-38, 8, -2], [0, 0, 300]])
+    assert atlas.regions_at(places).fillna("").tolist() == ["Left Putamen", "Right Amygdala", "Left Insular Cortex", ""]
+    assert load_atlases(("HarvardOxford",), "MNIPediatricAsym") == []
+    with pytest.raises(UsageError, match="MNI space"):
+        SmallVolume(("lesage2017",), "NKI", [])
+
+
+def test_lesages_small_volume_matches_an_independent_one(reference):
+    theirs = read_mask(reference / "imaging/afni_clustsim/mask.nii.gz")
+    ours = SmallVolume(("lesage2017",), SPACE, []).within(Voxels(np.ones_like(theirs.mask), theirs.affine))
+    assert 2 * (ours.mask & theirs.mask).sum() / (len(ours) + len(theirs)) > 0.9
+
+
+@pytest.mark.parametrize("orientation", ["RAS", "LAS", "PIR"])
+def test_a_cluster_is_broken_down_whatever_the_orientation(orientation):
+    voxels, atlases = brain(4, orientation), load_atlases(("HarvardOxford",), SPACE)
+    z = -8 + np.linalg.norm(voxels.coordinates() - (-22, 2, 0), axis=1) / 2.1
+    clusters = find_clusters(z.clip(max=0), voxels, Lattice(voxels), 3.1)
+    parts = break_down(clusters, z, voxels, atlases)
+    assert parts.iloc[0][["region", "side", "x", "y", "z"]].tolist() == ["Left Putamen", "left", -22, 2, 0]
+    assert "Left Pallidum" in set(parts["region"])
+    assert parts["voxels"].sum() == clusters.table["voxels"][1]
+    assert np.average(parts["mean_z"], weights=parts["voxels"]) == pytest.approx(clusters.table["mean_z"][1])
+    assert SmallVolume(("putamen",), SPACE, atlases).within(voxels).coordinates()[:, 0].mean() == pytest.approx(
+        0, abs=3
+    )
+
+
+def test_fetching_fills_the_cache_that_an_analysis_reads(tmp_path, monkeypatch):
+    """TemplateFlow's own index is used. Only its download is replaced."""
+    name, downloads = "Schaefer2018:desc-100Parcels7Networks", []
+
+    def download(config, path):
+        downloads.append(path.name)
+        if path.name.endswith(".nii.gz"):
+            nib.Nifti1Image(np.full((3, 3, 3), 2, np.uint8), np.eye(4)).to_filename(path)
+        else:
+            path.write_text("index\tname\n")
+
+    monkeypatch.setenv("TEMPLATEFLOW_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(templateflow.client, "_s3_get", download)
+    with pytest.raises(MissingInputError, match=f"bids_prl_fetch {SPACE} --atlas {name}"):
+        load_atlas(name, SPACE)
+    assert (downloads, cached_template(SPACE)) == ([], None)
+    assert fetch.main([SPACE, "--atlas", name]) == 0
+    assert load_atlas(name, SPACE).regions_at(np.ones((1, 3)))[0] == "7Networks_LH_Vis_2"
+    assert cached_template(SPACE).name == f"tpl-{SPACE}_res-01_T1w.nii.gz"
+    assert fetch.main([SPACE, "--atlas", "Shaefer2018"]) == fetch.main(["MNI152"]) == 64
