@@ -7,7 +7,7 @@ from pathlib import Path
 
 def scratch_name(path: Path) -> Path:
     """A hidden sibling that no other job uses and no search for results finds."""
-    return path.with_name(f".{uuid.uuid4().hex}.partial")
+    return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex}.partial")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

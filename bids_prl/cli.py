@@ -49,6 +49,7 @@ def build_parser() -> console.Parser:
         help="also fit the learners that this file defines",
     )
     add("--seed", type=console.seed, default=0, metavar="N", help="for sampling and permutation (default: 0)")
+    add("--dry-run", action="store_true", help="show what was understood and what would be done, and write nothing")
     parser.add_resources()
     return parser
 
@@ -85,7 +86,13 @@ def _run(arguments: argparse.Namespace) -> None:
         threads=threads,
         seed=arguments.seed,
     )
-    run_level(arguments.level, job)
+    if arguments.dry_run:
+        from bids_prl.stages.dry_run import dry_run
+
+        for line in dry_run(arguments.level, job):
+            print(line, flush=True)
+    else:
+        run_level(arguments.level, job)
 
 
 def _prefixed(prefix: str, labels: Sequence[str]) -> tuple[str, ...]:

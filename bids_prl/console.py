@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from platformdirs import user_cache_path
 
 from bids_prl import __version__
-from bids_prl.errors import INTERRUPTED, IO_ERROR, CannotCreateError, UsageError, UserError, suggestion
+from bids_prl.errors import INTERRUPTED, IO_ERROR, OUT_OF_MEMORY, CannotCreateError, UsageError, UserError, suggestion
 
 log = logging.getLogger("bids_prl")
 
@@ -85,6 +85,9 @@ def exit_code_of(command: Callable[[], int | None]) -> int:
             "%s%s. Check space and permissions, then run the same command to resume.", place, error.strerror or error
         )
         return IO_ERROR
+    except MemoryError:
+        log.error("Out of memory. Give the job more, or lower --nprocs, then run the same command to resume.")
+        return OUT_OF_MEMORY
     except KeyboardInterrupt:
         log.error("Interrupted. Run the same command to resume.")
         return INTERRUPTED

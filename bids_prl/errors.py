@@ -39,6 +39,7 @@ class CannotCreateError(UserError):
     exit_code = 73
 
 
+OUT_OF_MEMORY = 71
 IO_ERROR = 74
 INTERRUPTED = 130
 

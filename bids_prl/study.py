@@ -1,14 +1,15 @@
 """The study description: every option, its default and its meaning. Nothing in it is evaluated as code."""
 
 import re
-from copy import deepcopy
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from bids_prl.behavior.schedule import Schedule, named_schedule
+from bids_prl.dataset.mapping import Events, Required
 from bids_prl.errors import suggestion
 from bids_prl.glm.regressors import Design
+from bids_prl.options import Label, Section, Texts
 
 BUNDLED_ATLAS = "HarvardOxford"
 
@@ -17,118 +18,8 @@ def is_image_path(name: str) -> bool:
     return name.endswith((".nii", ".nii.gz"))
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) else value
-
-
-def _as_column(value: Any) -> Any:
-    if value is False:
-        return None
-    return {"column": value} if isinstance(value, str) else value
-
-
 def _as_schedule(value: Any) -> Any:
     return named_schedule(value) if isinstance(value, str) else value or None
-
-
-def _with_text_filters(design: Any) -> Any:
-    """A regressor's `where` takes single values and numbers, as `rows` does."""
-    design = deepcopy(design)
-    regressors = design.get("regressors") if isinstance(design, dict) else None
-    for regressor in regressors.values() if isinstance(regressors, dict) else ():
-        if isinstance(regressor, dict) and isinstance(where := regressor.get("where"), dict):
-            where |= {
-                name: list(map(_as_text, _as_list(value)))
-                for name, value in where.items()
-                if not isinstance(value, dict)
-            }
-    return design
-
-
-Label = Annotated[str, Field(pattern="^[A-Za-z0-9]+$")]
-Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
-
-
-class Column(Section):
-    """Where one field of a trial is found. A plain string stands for `column`."""
-
-    column: str
-    """The column's name, in any case."""
-    rows: dict[str, Texts] = {}
-    """Take the value from the trial's first row that matches these. Needs `trial`."""
-    map: dict[str, Text] = {}
-    """Replace these values."""
-    missing: Texts = ()
-    """Values that mean n/a, such as -99."""
-    unit: Literal["s", "ms"] = "s"
-    """The unit of a time."""
-    after_onset: bool = False
-    """The time counts from the trial's onset, not from the start of the run."""
-
-
-Required = Annotated[Column, BeforeValidator(_as_column)]
-Optional = Annotated[Column | None, BeforeValidator(_as_column)]
-
-
-class Events(Section):
-    """How events files become trials. A field defaults to the column of its own name; `false` ignores that column."""
-
-    folder: str | None = None
-    """Read events from this kind of folder alone, such as "func". By default, from any."""
-    rows: dict[str, Texts] = {}
-    """Keep the rows that have one of the listed values in each of these columns. One row must remain for each trial."""
-    trial: Texts = ()
-    """The column or columns that number the trials, where a trial has several rows."""
-    onset: Required = Column(column="onset")
-    """When the options appeared."""
-    duration: Optional = Column(column="duration")
-    """Copied to the trial tables."""
-    choice: Required = Column(column="choice")
-    """The identity of the chosen stimulus."""
-    outcome: Required = Column(column="outcome")
-    """The feedback given."""
-    side: Optional = Column(column="side")
-    """The side of the chosen stimulus, for side stickiness."""
-    best: Optional = Column(column="best")
-    """The better option, coded as `choice` is."""
-    context: Optional = Column(column="context")
-    """The pair or cue, where several are learned side by side."""
-    feedback_onset: Optional = Column(column="feedback_onset")
-    """When feedback appeared. Images cannot be analysed without it."""
-    response_time: Optional = Column(column="response_time")
-    """The time from onset to response."""
-    keep: Texts = ()
-    """Further columns to copy to the trial tables, for designs to use."""
-    win: Texts = ()
-    """The outcomes that are wins. Inferred for the words win and loss, and for two numbers of which one is positive."""
-    loss: Texts = ()
-    """The outcomes that are losses."""
-    missed: dict[str, Texts] = {}
-    """A trial is missed where any of these columns has a listed value, or its choice or outcome is n/a."""
-    options: Texts = ()
-    """The valid choices. Needed only where one of more than two is so rare or unrewarded that it looks like a miss."""
-
-    @property
-    def columns(self) -> dict[str, Column]:
-        return {name: value for name, value in self if isinstance(value, Column)}
-
-    @model_validator(mode="after")
-    def _consistent(self) -> "Events":
-        if bool(self.win) != bool(self.loss) or set(self.win) & set(self.loss):
-            raise ValueError("give both win and loss, with no value in common")
-        for name, column in self.columns.items():
-            if column.rows and not self.trial:
-                raise ValueError(f"{name} is on another row, so name the column that numbers the trials as `trial`")
-        return self
 
 
 class CohortOptions(Section):
@@ -140,6 +31,8 @@ class CohortOptions(Section):
     """Columns of sessions.tsv that form conditions, or "session" itself. Each session then has its own parameters."""
     covariates: Texts = ()
     """Columns of either table to adjust for, in the fit and in the group GLM."""
+    by_session: dict[str, dict[str, Required]] = {}
+    """Session-wise columns that are kept in participants.tsv: for each new name, the field that each session takes."""
     exclude: Texts = ()
     """People, sessions or runs to leave out of everything, such as "sub-07" or "sub-08_ses-2_run-1"."""
 
@@ -237,7 +130,7 @@ class FirstLevelOptions(Section):
     """Regressors come from one parameter set for the whole cohort, or from each person's own posterior."""
     smoothing: float = Field(default=6.0, ge=0, le=30)
     """The Gaussian kernel's full width at half maximum, in mm."""
-    designs: dict[Label, Annotated[Design, BeforeValidator(_with_text_filters)]] = {}
+    designs: dict[Label, Design] = {}
     """By name. They replace the default two, and are all fitted to data that is loaded once."""
     hrf: Literal["spm", "glover"] = "spm"
     """The haemodynamic response."""
@@ -254,7 +147,7 @@ class FirstLevelOptions(Section):
     motion: Literal["flag", "exclude"] = "flag"
     """What happens to a run in which over 10% of volumes have FD > 0.5 mm or standardised DVARS > 1.5."""
     confounds: Texts = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
-    """Columns of fMRIPrep's confounds table."""
+    """Columns of fMRIPrep's confounds table, by their current names. A * matches as many as each run has."""
     noise: Literal["arma", "ar1", "ols"] = "arma"
     """ARMA(1,1) prewhitening. The other two give nilearn's results, and too many false positives."""
     exclude: Texts = ()

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from bids_prl.errors import MissingInputError, UsageError, suggestion
 from bids_prl.study import Study, is_image_path
 
+_MAX_BYTES = 1_000_000
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
@@ -61,6 +62,8 @@ def sections_in(annotation: Any) -> Iterator[type]:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _MAX_BYTES:
+        raise UsageError(f"{path}: a study description is at most {_MAX_BYTES:,} bytes. Check the path.")
     try:
         content = tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
@@ -69,12 +72,22 @@ def _read(path: Path) -> dict[str, Any]:
         raise UsageError(
             f'{path}: this is not valid TOML: {error}. Text needs straight quotes: key = "text".'
         ) from None
+    content = _with_lower_case_keys(content)
     if "extends" not in content:
         return content
     shipped, name = shipped_descriptions(), str(content["extends"])
     if name not in shipped:
         raise UsageError(f"{path}: there is no shipped study {name} to extend. {suggestion(name, shipped)}")
     return _merged(_read(shipped[name]), content, depth=2)
+
+
+def _with_lower_case_keys(content: dict[str, Any], depth: int = 2) -> dict[str, Any]:
+    """Sections and their options may be typed in any case. Deeper keys are the user's own names."""
+    lowered = {
+        key.lower(): _with_lower_case_keys(v, depth - 1) if depth > 1 and isinstance(v, dict) else v
+        for key, v in content.items()
+    }
+    return lowered if len(lowered) == len(content) else content
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any], depth: int) -> dict[str, Any]:
@@ -88,7 +101,7 @@ def _merged(base: dict[str, Any], changes: dict[str, Any], depth: int) -> dict[s
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
-    keys = [key for key in problem["loc"] if isinstance(key, str)]
+    keys = [key for key in problem["loc"] if isinstance(key, str) and not key.startswith("<")]
     place = ".".join(keys)
     if problem["type"] not in _UNKNOWN_KEY:
         if problem["type"] == "value_error":

@@ -1,7 +1,9 @@
 """fMRIPrep's confounds table."""
 
+import fnmatch
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,14 @@ import pandas as pd
 
 from bids_prl.dataset.tables import read_table
 from bids_prl.errors import DataError
+
+# Names before fMRIPrep 1.2.
+_RENAMED = {"stdDVARS": "std_dvars", "non-stdDVARS": "dvars", "CSF": "csf"} | {
+    f"{old}{axis}": f"{new}_{axis.lower()}" for old, new in (("", "trans"), ("Rot", "rot")) for axis in "XYZ"
+}
+_CAMEL_CASE = re.compile(
+    r"[at]CompCor\d+|Cosine\d+|NonSteadyStateOutlier\d+|FramewiseDisplacement|WhiteMatter|GlobalSignal"
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +31,14 @@ class Confounds:
 
 
 def read_confounds(path: Path, columns: Sequence[str]) -> Confounds:
+    """`columns` may hold patterns such as motion_outlier*, which match as many as this run has."""
     table = read_table(path)
+    table = replace(table, header=list(map(_current_name, table.header)))
+    columns = list(
+        dict.fromkeys(
+            name for c in map(_current_name, columns) for name in (fnmatch.filter(table.header, c) if "*" in c else [c])
+        )
+    )
     index = pd.RangeIndex(len(table.rows))
     regressors = pd.DataFrame({c: table.numbers(c, "Check `confounds` under [first_level].") for c in columns}, index)
     regressors.iloc[:1] = regressors.iloc[:2].bfill().iloc[:1]  # a difference has no first value
@@ -37,3 +54,9 @@ def read_confounds(path: Path, columns: Sequence[str]) -> Confounds:
     }
     unsteady = int(np.cumprod(np.sum(marks, axis=0) > 0).sum())
     return Confounds(regressors, pd.DataFrame(motion, index), unsteady)
+
+
+def _current_name(name: str) -> str:
+    if _CAMEL_CASE.fullmatch(name):
+        return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=Cor)(?=\d)", "_", name).lower()
+    return _RENAMED.get(name, name)

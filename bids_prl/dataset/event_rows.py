@@ -1,27 +1,30 @@
-"""The rows of a cohort's events files, and the fields that the study description picks from them."""
+"""The rows of a cohort's events files, sorted into trials."""
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
-from bids_prl.dataset.tables import Table, canonical, is_among, to_numbers
+from bids_prl.dataset.fields import field_values
+from bids_prl.dataset.mapping import Column, Events
+from bids_prl.dataset.tables import Table, to_numbers
 from bids_prl.errors import DataError, listed
-from bids_prl.study import Column, Events
+from bids_prl.values import Wanted, canonical, matches
 
 
 class EventRows:
-    """Canonical cells, indexed by file number and line. `trials` holds the one row that stands for each trial."""
+    """Canonical cells, indexed by file number and line. `trials` holds each trial's main row."""
 
     def __init__(self, tables: Sequence[Table], events: Events) -> None:
         self.paths, self.events = [table.path for table in tables], events
         self.all = _read_cells(tables, events)
-        self.trials = self.all[self._match(self.all, events.rows)]
+        main = _match(self.all, events.rows)
+        self.trials = self.all[main]
         if self.trials.empty:
             found = "; ".join(f"{column} has {listed(self.all[column].dropna().unique())}" for column in events.rows)
             cure = f"No row matches `rows` under [events]: {found}." if len(self.all) else "They have no rows."
             raise DataError(f"{self.paths[0]} and the other events files hold no trials. {cure}")
-        if events.trial:
-            self._check_trial_numbers()
+        self._trial_of = self._numbered(main) if events.trial else self._streamed(main)
 
     def place(self, label: tuple[int, int]) -> str:
         return f"{self.paths[label[0]]}, line {label[1]}"
@@ -34,80 +37,83 @@ class EventRows:
             raise DataError(f"{self.place(first)}{value}: {problem}")
 
     def text(self, field: Column) -> pd.Series:
-        cells = self.trials[field.column]
-        if field.rows:
-            others = self.all[self._match(self.all, field.rows)]
-            if others.empty:
-                raise DataError(f"{self.paths[0]}: no row here or in any other events file matches {field.rows}.")
-            by_trial = others[field.column].set_axis(self._trial_keys(others))
-            cells = by_trial[~by_trial.index.duplicated()].reindex(self._trial_keys(self.trials)).set_axis(cells.index)
-        mapped = cells.mask(is_among(cells, field.missing))
-        for old, new in field.map.items():
-            mapped = mapped.mask(is_among(cells, [old]), canonical(new))
-        return mapped
+        return field_values(field, self._cells, self.refuse)
 
     def seconds(self, field: Column, only: pd.Series | None = None) -> pd.Series:
         cells = self.text(field) if only is None else self.text(field).where(only)
-        numbers = to_numbers(cells, lambda label: f"{self.place(label)}, column {field.column}")
+        numbers = to_numbers(cells, lambda label: f"{self.place(label)}, column {field.name}")
         return numbers / 1000 if field.unit == "ms" else numbers
 
-    @staticmethod
-    def _match(rows: pd.DataFrame, wanted: Mapping[str, Sequence[str]]) -> pd.Series:
-        keep = pd.Series(True, rows.index)
-        for column, values in wanted.items():
-            keep &= is_among(rows[column], values)
-        return keep
+    def _cells(self, field: Column) -> pd.DataFrame:
+        if not field.rows:
+            return self.trials[list(field.column)]
+        wanted = _match(self.all, field.rows)
+        if not wanted.any():
+            raise DataError(f"{self.paths[0]}: no row here or in any other events file matches {field.rows}.")
+        firsts = self._trial_of[wanted].drop_duplicates()
+        by_trial = self.all.loc[firsts.index, list(field.column)].set_axis(firsts.to_numpy())
+        return by_trial.reindex(self._trial_of[self.trials.index]).set_axis(self.trials.index)
 
-    def _trial_keys(self, rows: pd.DataFrame) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([rows.index.get_level_values(0), *(rows[name] for name in self.events.trial)])
-
-    def _check_trial_numbers(self) -> None:
-        numbers = self.trials[list(self.events.trial)]
+    def _numbered(self, main: pd.Series) -> pd.Series:
+        numbers = self.all[list(self.events.trial)]
         self.refuse(
-            numbers.isna().any(axis=1), "the trial has no number. Keep only trials, with `rows` under [events]."
+            main & numbers.isna().any(axis=1), "the trial has no number. Keep only trials, with `rows` under [events]."
         )
+        trial = numbers.groupby([numbers.index.get_level_values(0), *numbers], dropna=False).ngroup()
         self.refuse(
-            pd.Series(self._trial_keys(self.trials).duplicated(), numbers.index),
+            trial[main].duplicated(),
             f"this {listed(self.events.trial)} was used before. Under [events], keep one row a trial with `rows`, "
             "or add the block's column to `trial`.",
         )
+        return trial
+
+    def _streamed(self, main: pd.Series) -> pd.Series:
+        """In order of time. Rows before a file's first trial belong to none."""
+        file = self.all.index.get_level_values(0)
+        onset = self.all[self.events.onset.column[0]] if self.events.onset else pd.Series(np.nan, self.all.index)
+        main = main.iloc[np.lexsort([pd.to_numeric(onset, errors="coerce").groupby(file).ffill(), file])]
+        return main.cumsum().where(main.groupby(level=0).cummax(), 0)
+
+
+def _match(rows: pd.DataFrame, wanted: Mapping[str, Wanted]) -> pd.Series:
+    keep = pd.Series(True, rows.index)
+    for column, values in wanted.items():
+        keep &= matches(rows[column], values)
+    return keep
 
 
 def _read_cells(tables: Sequence[Table], events: Events) -> pd.DataFrame:
     """Only the columns in use. One that the study did not ask for may be absent."""
     asked = {
-        name: field
-        for name, field in events.columns.items()
-        if name in {"onset", "choice", "outcome"} | events.model_fields_set
+        name: field for name, field in events.columns.items() if name in {"choice", "outcome"} | events.model_fields_set
     }
-    filters = [
+    required = [
         *events.rows,
         *events.missed,
         *events.trial,
         *events.keep,
-        *(name for field in asked.values() for name in field.rows),
+        *(name for f in asked.values() for name in f.needs),
     ]
-    cells: dict[str, list[str | None]] = {name: [] for name in [*(f.column for f in events.columns.values()), *filters]}
+    optional = [name for field in events.columns.values() for name in field.needs]
+    cells: dict[str, list[str | None]] = {name: [] for name in [*required, *optional]}
     labels = []
     for number, table in enumerate(tables):
         for name, field in asked.items():
-            _require_field(table, name, field.column)
+            _require_field(table, name, field)
         for name, column in cells.items():
-            present = name in filters or table.find(name) is not None
-            column += (
-                map(canonical, table.column(name, "It is named under [events]."))
-                if present
-                else [None] * len(table.rows)
-            )
+            if name in required or table.find(name) is not None:
+                column += map(canonical, table.column(name, "It is named under [events]."))
+            else:
+                column += [None] * len(table.rows)
         labels += [(number, line) for line in table.lines]
     return pd.DataFrame(cells, pd.MultiIndex.from_tuples(labels, names=["file", "line"]), dtype="str")
 
 
-def _require_field(table: Table, field: str, column: str) -> None:
-    if table.find(column) is None:
-        essential = " Learning cannot be modelled where none does." if field in ("choice", "outcome") else ""
+def _require_field(table: Table, name: str, field: Column) -> None:
+    if lacking := [column for column in field.column if table.find(column) is None]:
+        essential = " Learning cannot be modelled where none does." if name in ("choice", "outcome") else ""
         raise DataError(
-            f"{table.path}: there is no column {column}; the columns are {listed(table.header, 30)}. "
-            f'If one holds each trial\'s {field}, name it in a study description (--config): [events] {field} = "NAME".'
-            + essential
+            f"{table.path}: there is no column {lacking[0]}; the columns are {listed(table.header, 30)}. If one holds "
+            f'each trial\'s {name}, name it in a study description (--config): [events] {name} = "NAME". '
+            f"--dry-run drafts one.{essential}"
         )

@@ -7,14 +7,16 @@ import pandas as pd
 
 from bids_prl.behavior.choices import MODEL_VALUES
 from bids_prl.dataset.event_rows import EventRows
-from bids_prl.dataset.tables import Table, is_among, is_number
+from bids_prl.dataset.mapping import Events
+from bids_prl.dataset.plausibility import check_options
+from bids_prl.dataset.tables import Table
 from bids_prl.errors import DataError, UsageError, listed
 from bids_prl.exclusions import Exclusion
-from bids_prl.study import Events
+from bids_prl.values import is_number, matches
 
 _RESERVED = {"participant_id", "session", "run", *MODEL_VALUES}
 _LONGEST_WAIT = 60.0  # seconds, for a typical response or feedback
-_RARE_SHARE = 0.15  # of an even share of choices
+_SLOWEST_PACE = 180.0  # seconds, between typical trials
 
 
 def decode_trials(
@@ -26,9 +28,9 @@ def decode_trials(
     """
     rows = EventRows(tables, events)
     choice, outcome = rows.text(events.choice), rows.text(events.outcome)
-    responded = choice.notna()
+    responded, file = choice.notna(), rows.trials.index.get_level_values("file")
     for column, values in events.missed.items():
-        responded &= ~is_among(rows.trials[column], values)
+        responded &= ~matches(rows.trials[column], values)
     answered = responded & outcome.notna()
     if not answered.any():
         raise DataError(
@@ -43,43 +45,51 @@ def decode_trials(
             raise UsageError(f"`keep` under [events] lists {name}, which the trial table has already. Remove it.")
         cells = rows.trials[name]
         fields[name] = cells.astype(float) if is_number(cells.dropna()).all() else cells
-    _check_options(rows, pd.DataFrame(fields)[answered])
+    check_options(rows, pd.DataFrame(fields)[answered])
 
-    file = rows.trials.index.get_level_values("file")
     leading = {name: fields.pop(name) for name in ("onset", "duration", "trial_type", "choice", "outcome")}
     table = pd.DataFrame(leading | {name: values for name, values in fields.items() if values.notna().any()})
-    trials = pd.concat([sources.iloc[file].set_axis(table.index), table], axis=1)
-    unscored = (responded & ~answered).groupby(file).sum()
-    exclusions = [
-        Exclusion(
-            sources["participant_id"][i],
-            "behavior",
-            f"{count} trials of {str(sources['run'][i]).rpartition('/')[2]}",
-            "a choice without an outcome counts as missed",
-        )
-        for i, count in unscored[unscored > 0].items()
+    trials = pd.concat([sources.iloc[file].set_axis(table.index), table], axis=1).iloc[
+        np.lexsort([table["onset"], file])
     ]
-    return trials.iloc[np.lexsort([trials["onset"], file])].reset_index(drop=True), exclusions
+    unscored, scored = ((mask.groupby(file).sum()) for mask in (responded & ~answered, answered))
+    exclusions = []
+    for i, count in unscored[unscored > 0].items():
+        reason = "a choice without an outcome counts as missed" if scored[i] else "the run gives no feedback"
+        item = f"{count} trial{'s' * (count > 1)} of {str(sources['run'][i]).rpartition('/')[2]}"
+        exclusions.append(Exclusion(sources["participant_id"][i], "behavior", item, reason))
+    test_runs = unscored.index[(unscored > 0) & (scored == 0)]
+    return trials.drop(test_runs, level="file").reset_index(drop=True), exclusions
 
 
 def _times(rows: EventRows, answered: pd.Series) -> dict[str, pd.Series]:
-    events = rows.events
-    onset = rows.seconds(events.onset)
-    rows.refuse(onset.isna(), "the trial has no onset. Give one, or keep only trials with `rows` under [events].")
-    times = {"onset": onset, "duration": rows.seconds(events.duration) if events.duration else onset * np.nan}
+    events, nothing = rows.events, pd.Series(np.nan, answered.index)
+    onset = rows.seconds(events.onset) if events.onset else nothing
+    timed = onset.notna().groupby("file").transform("any")
+    rows.refuse(
+        timed & onset.isna(), "the trial has no onset. Give one, or keep only trials with `rows` under [events]."
+    )
+    pace = onset.sort_values().groupby("file").diff().groupby("file").transform("median").reindex(onset.index)
+    rows.refuse(
+        pace > _SLOWEST_PACE,
+        'trials are minutes apart. For milliseconds, write onset = { column = "onset", unit = "ms" } under [events].',
+        onset,
+    )
+    times = {"onset": onset, "duration": rows.seconds(events.duration) if events.duration else nothing}
     for name, field in (("response_time", events.response_time), ("feedback_onset", events.feedback_onset)):
         if field is None:
             continue
         values = rows.seconds(field, only=answered)
-        wait = values if name == "response_time" or field.after_onset else values - onset
-        example = f'Under [events], write {name} = {{ column = "{field.column}", '
+        on_the_clock = name == "feedback_onset" or (events.onset is not None and field.column == events.onset.column)
+        wait = values - onset if (on_the_clock if field.after_onset is None else not field.after_onset) else values
+        example = f'Under [events], write {name} = {{ column = "{field.column[0]}", '
         cure = "after_onset = true } if it counts from the onset, or " if name == "feedback_onset" else ""
         rows.refuse(wait < -1e-3, f"{name} precedes the onset. {example}{cure}missing = [...] }} for a code.", values)
         typical = wait.groupby("file").transform("median")
         rows.refuse(
             typical > _LONGEST_WAIT, f'{name} is minutes late. {example}unit = "ms" }} for milliseconds.', values
         )
-        times[name] = onset + wait if name == "feedback_onset" else wait
+        times[name] = (onset + wait if name == "feedback_onset" else wait).round(9)
     return times
 
 
@@ -113,33 +123,18 @@ def _wins(rows: EventRows, outcome: pd.Series) -> pd.Series:
     values = pd.Series(sorted(outcome.unique()), dtype="str")
     if not win and len(values) == 2 and is_number(values).all() and (positive := values.astype(float) > 0).sum() == 1:
         win, loss = tuple(values[positive]), tuple(values[~positive])
-    wins, losses = is_among(outcome, win or ["win"]), is_among(outcome, loss or ["loss"])
+    wins = matches(outcome, win or ("win",))
+    losses = matches(outcome, loss or ("loss",)) if loss or not win else is_number(outcome) & ~wins
+    rows.refuse(
+        wins & losses, "this outcome is both a win and a loss. Correct `win` or `loss` under [events].", outcome
+    )
     counts = outcome.value_counts()
     rarest = counts[counts.index.isin(outcome[~wins & ~losses])].index[-1:]
     rows.refuse(
         outcome.isin(rarest),
         f"the outcomes are {listed(values)}, and it is not known which are wins. "
-        "Under [events], list each as win = [...] or loss = [...], or in `missed`.",
+        "Under [events], list each as win = [...] or loss = [...], or in `missed`. "
+        "For graded outcomes, write win = { above = 0 } or another bound.",
         outcome,
     )
     return wins.astype(float)
-
-
-def _check_options(rows: EventRows, answered: pd.DataFrame) -> None:
-    """An undeclared code for a miss would otherwise become one more option."""
-    events, choice = rows.events, answered["choice"]
-    cure = f'If it marks a miss, write missed = {{ "{events.choice.column}" = [...] }} under [events]'
-    if events.options:
-        rows.refuse(~is_among(choice, events.options), f"this choice is not among `options`. {cure}.", choice)
-        return
-    context = answered["context"].fillna("") if "context" in answered else pd.Series("", answered.index)
-    offered = choice.groupby([answered.index.get_level_values("file"), context]).transform("nunique")
-    by_option = answered["outcome"].groupby([context, choice])
-    rare = by_option.transform("size") < _RARE_SHARE * choice.groupby(context).transform("size") / choice.groupby(
-        context
-    ).transform("nunique")
-    rows.refuse(
-        (offered > 2) & (rare | (by_option.transform("sum") == 0)),
-        f"this choice is rarely made or never rewarded. {cure}; if it is a real option, list them all as `options`.",
-        choice,
-    )

@@ -5,15 +5,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile, find_files, inherited_metadata, parse_entities
 from bids_prl.dataset.tables import require_content
 from bids_prl.errors import DataError, MissingInputError, UsageError, listed
 
 PREFERRED_SPACES = ("MNI152NLin2009cAsym", "MNI152NLin6Asym")
 
-_BOLD = ("_desc-preproc_bold.nii.gz", "_desc-preproc_bold.nii")
-_MASK = ("_desc-brain_mask.nii.gz", "_desc-brain_mask.nii")
-_CONFOUNDS = ("_desc-confounds_timeseries.tsv", "_desc-confounds_regressors.tsv")
+# The last of each is the name before fMRIPrep 1.2.
+_BOLD = ("_desc-preproc_bold.nii.gz", "_desc-preproc_bold.nii", "_preproc.nii.gz")
+_MASK = ("_desc-brain_mask.nii.gz", "_desc-brain_mask.nii", "_brainmask.nii.gz")
+_CONFOUNDS = ("_desc-confounds_timeseries.tsv", "_desc-confounds_regressors.tsv", "_bold_confounds.tsv")
 _SIDECAR = "_bold.json"
 _LEAVE_OUT = 'Run fMRIPrep on it, or leave it out in the study description: [first_level] exclude = ["{}"].'
 
@@ -57,7 +59,7 @@ class Fmriprep:
         self._files: dict[str | None, list[BidsFile]] = defaultdict(list)
         derived = find_files(root, [*_BOLD, *_MASK, *_CONFOUNDS, _SIDECAR], people)
         for file in [*find_files(bids_dir, [_SIDECAR], people), *derived]:
-            if file.entities.get("task", task) == task and "echo" not in file.entities:
+            if file.entities.get("task", task) == task and not {"echo", "variant"} & file.entities.keys():
                 self._files[file.entities.get("sub")].append(file)
         self.images = [file for files in self._files.values() for file in files if file.path.name.endswith(_BOLD)]
 
@@ -97,6 +99,8 @@ class Fmriprep:
             bold[0], [f for f in [*self._files[None], *own] if f.path.name.endswith(_SIDECAR)]
         )
         repetition_time, start_time = metadata.get("RepetitionTime"), metadata.get("StartTime")
+        if repetition_time is None:
+            repetition_time = Image(require_content(bold[0].path)).repetition_time
         if not isinstance(repetition_time, int | float) or not 0.05 <= repetition_time <= 30:
             raise DataError(
                 f"{bold[0].path}: its JSON sidecar needs RepetitionTime, in seconds; found {repetition_time!r}."

@@ -7,21 +7,26 @@ import pandas as pd
 
 from bids_prl.cohort import Cohort
 from bids_prl.dataset.events import decode_trials
+from bids_prl.dataset.mapping import Events, named
 from bids_prl.dataset.participants import checked_column
-from bids_prl.dataset.tables import Table, canonical
+from bids_prl.dataset.plausibility import check_learning, check_size
+from bids_prl.dataset.tables import Table
 from bids_prl.errors import DataError, listed, suggestion
 from bids_prl.exclusions import Exclusion, announce
-from bids_prl.study import CohortOptions, Column, Events
+from bids_prl.study import CohortOptions
+from bids_prl.values import canonical
 
 _ALIASES = {"subjID": "participant_id", "block": "run"}  # hBayesDM's names
-_ROW = "row of the data"
+_ROW = "place in the data"  # stands in for onsets
 
 
 def read_frame(data: pd.DataFrame, events: Events, options: CohortOptions) -> tuple[pd.DataFrame, Cohort]:
     """The trials keep the data's index, and have their position in it as `row`."""
     index = data.index
     data = data.assign(**{new: data[old] for old, new in _ALIASES.items() if old in data and new not in data})
-    data = data.reset_index(drop=True).assign(run=lambda table: table.get("run", 1), **{_ROW: np.arange(len(data))})
+    data = data.reset_index(drop=True).assign(
+        run=lambda table: table.get("run", 1), **{_ROW: np.arange(len(data)) / len(data)}
+    )
     keys = ["participant_id", *data.filter(["session"]), "run"]
     _require(data, keys)
     if data.empty or data[keys].isna().any(axis=None):
@@ -34,9 +39,12 @@ def read_frame(data: pd.DataFrame, events: Events, options: CohortOptions) -> tu
     header, members = list(map(str, data.columns)), sorted(runs.indices.values(), key=min)
     tables = [Table(Path("data"), header, cells[rows].tolist(), rows.tolist()) for rows in members]
     sources = data[keys].iloc[[rows[0] for rows in members]].reset_index(drop=True)
-    untimed = {"onset": Column(column=_ROW), "duration": None, "feedback_onset": None, "response_time": None}
+    untimed = {"onset": named(_ROW), "duration": None, "feedback_onset": None, "response_time": None}
     trials, exclusions = decode_trials(tables, sources, events.model_copy(update=untimed))
-    rows = trials.pop("onset").astype(int)
+    check_size(trials, "data")
+    if not events.expect_unrelated:
+        check_learning(trials, "data")
+    rows = (trials.pop("onset") * len(data)).round().astype(int)
     silent = trials.groupby("participant_id", observed=True)["choice"].count().loc[lambda count: count == 0].index
     announce(
         [*exclusions, *(Exclusion(str(person), "behavior", str(person), "no answered trial") for person in silent)]

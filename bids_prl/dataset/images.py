@@ -1,5 +1,6 @@
 """NIfTI files, streamed a volume at a time."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from gzip import BadGzipFile
@@ -16,6 +17,10 @@ from nibabel.spatialimages import HeaderDataError
 from bids_prl.errors import DataError
 from bids_prl.voxels import Voxels
 
+MAX_VOXELS = 64_000_000
+MAX_VOLUMES = 30_000
+
+_BEST_COMPRESSION = 1032  # of deflate
 _DAMAGE: tuple[Any, ...] = (ImageFileError, HeaderDataError, EOFError, BadGzipFile, isal_zlib.error, ZlibError)
 
 
@@ -25,10 +30,28 @@ class Image:
         with self._reading():
             image = nib.load(path)
         assert isinstance(image, nib.Nifti1Image)
+        self._header = image.header
         assert isinstance(image.dataobj, nib.arrayproxy.ArrayProxy)
         self._stored = image.dataobj
         self.shape, self.affine = image.shape[:3], image.affine
-        self.count = int(np.prod(image.shape[3:]))
+        self.count = math.prod(image.shape[3:])
+        voxels = math.prod(self.shape)
+        if len(self.shape) < 3 or self._stored.dtype.kind not in "iuf" or not np.linalg.det(self.affine):
+            raise DataError(f"{path}: this is not a volume of real numbers with a place in space. Check what made it.")
+        if not (0 < voxels <= MAX_VOXELS and 0 < self.count <= MAX_VOLUMES):
+            raise DataError(
+                f"{path}: the header gives the shape {image.shape}, and the limits are {MAX_VOXELS:,} voxels and "
+                f"{MAX_VOLUMES:,} volumes. If the file is sound, use an output space of lower resolution."
+            )
+        needed = voxels * self.count * self._stored.dtype.itemsize
+        if needed > path.stat().st_size * (_BEST_COMPRESSION if path.suffix == ".gz" else 1):
+            raise DataError(f"{path}: the image is damaged (too short for its shape, {image.shape}). Copy it again.")
+
+    @property
+    def repetition_time(self) -> float | None:
+        """From the header, if that gives a unit of time."""
+        per_second = {"sec": 1, "msec": 1000}.get(self._header.get_xyzt_units()[1])
+        return per_second and round(float(self._header["pixdim"][4]) / per_second, 6)
 
     def volumes(self, first: int = 0) -> Iterator[np.ndarray]:
         stored = self._stored

@@ -1,20 +1,27 @@
 """participants.tsv and sessions.tsv as a cohort."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from bids_prl.cohort import Cohort
-from bids_prl.dataset.tables import Table, canonical, is_number, read_table, to_numbers
+from bids_prl.dataset.fields import field_values
+from bids_prl.dataset.mapping import Column, named
+from bids_prl.dataset.tables import Table, read_table, to_numbers
 from bids_prl.errors import DataError, MissingInputError, UsageError, listed
 from bids_prl.study import CohortOptions
+from bids_prl.values import canonical, is_number
+
+MAX_CELLS = 48
+
+_PREFIXES = {"participant_id": "sub-", "session_id": "ses-"}
 
 
 def listed_people(root: Path) -> list[str]:
     table = _participants(root)
-    return [] if table is None else list(dict.fromkeys(_identifiers(table, "participant_id", "sub-")))
+    return [] if table is None else list(dict.fromkeys(_identifiers(table, "participant_id")))
 
 
 def read_cohort(root: Path, sessions: pd.DataFrame, options: CohortOptions) -> Cohort:
@@ -38,37 +45,56 @@ def read_cohort(root: Path, sessions: pd.DataFrame, options: CohortOptions) -> C
         sessions if options.within else sessions[["participant_id"]].drop_duplicates(),
         [*between, *options.within],
         options.covariates,
+        options.by_session,
     )
     for name in between:
         if (table.groupby("participant_id")[name].nunique() > 1).any():
             raise UsageError(f"{name} changes between a person's sessions. Under [cohort], list it as `within`.")
-    return Cohort(table, between, options.within, options.covariates)
+    cohort = Cohort(table, between, options.within, options.covariates)
+    if len(cohort.cells) > MAX_CELLS:
+        raise UsageError(
+            f"The levels of {listed(cohort.factors)} in {root} form {len(cohort.cells)} cells, and the limit is "
+            f"{MAX_CELLS}. Under [cohort], list a measurement as one of the `covariates`."
+        )
+    return cohort
 
 
 def read_columns(
-    root: Path, units: pd.DataFrame, labels: Sequence[str], measures: Sequence[str], complete: bool = True
+    root: Path,
+    units: pd.DataFrame,
+    labels: Sequence[str],
+    measures: Sequence[str],
+    by_session: Mapping[str, Mapping[str, Column]] | None = None,
+    complete: bool = True,
 ) -> pd.DataFrame:
     """`units` with more columns, from the person's sessions.tsv where it has them, and else from participants.tsv.
 
     `labels` stay text. `measures` become numbers if most of their values are.
     """
-    participants = _participants(root)
-    own_tables = _session_tables(root, units)
+    participants, own_tables = _participants(root), _session_tables(root, units)
     result = units.reset_index(drop=True)
-    for name in [*labels, *measures]:
-        if name in units:
-            continue
-        holders = {person: table for person, table in own_tables.items() if table.find(name) is not None}
-        if holders:
-            lookups = {person: _lookup(table, "session_id", "ses-", name) for person, table in holders.items()}
-            values = [lookups.get(row.participant_id, {}).get(row.session) for row in units.itertuples()]
+    who = list(zip(result["participant_id"], result.get("session", [None] * len(result)), strict=True))
+    for name in (name for name in [*labels, *measures] if name not in units):
+        source = str(root / "participants.tsv")
+        if holders := {person: table for person, table in own_tables.items() if table.find(name) is not None}:
+            lookups = {person: _lookup(table, ["session_id"], named(name)) for person, table in holders.items()}
+            values = [lookups.get(person, {}).get((session,)) for person, session in who]
             source = f"{root}/sub-*/sub-*_sessions.tsv"
-        elif participants:
-            values = list(map(_lookup(participants, "participant_id", "sub-", name).get, units["participant_id"]))
-            source = str(participants.path)
+        elif participants is None:
+            raise MissingInputError(f"{source} is missing, and the study needs its column {name}.")
+        elif fields := (by_session or {}).get(name):
+            lookups = {
+                _prefixed("session_id", s): _lookup(participants, ["participant_id"], f) for s, f in fields.items()
+            }
+            values = [lookups.get(session, {}).get((person,)) for person, session in who]
         else:
-            raise MissingInputError(f"{root / 'participants.tsv'} is missing, and the study needs its column {name}.")
-        cells = pd.Series(values, ["_".join(row) for row in units.fillna("").to_numpy()], dtype="str")
+            keys = [
+                "participant_id",
+                *["session_id"] * ("session" in units and participants.find("session_id") is not None),
+            ]
+            lookup = _lookup(participants, keys, named(name))
+            values = [lookup.get(key[: len(keys)]) for key in who]
+        cells = pd.Series(values, ["_".join(filter(None, key)) for key in who], dtype="str")
         result[name] = checked_column(cells, source, name, name in measures, complete).set_axis(result.index)
     return result
 
@@ -121,14 +147,31 @@ def _participants(root: Path) -> Table | None:
     return read_table(path) if path.exists() or path.is_symlink() else None
 
 
-def _identifiers(table: Table, column: str, prefix: str) -> list[str]:
-    return [prefix + cell.removeprefix(prefix) for cell in table.column(column)]
+def _prefixed(key: str, label: str) -> str:
+    return f"{_PREFIXES[key]}{label.removeprefix(_PREFIXES[key])}"
 
 
-def _lookup(table: Table, key: str, prefix: str, name: str) -> dict[str, str | None]:
-    values: dict[str, str | None] = {}
-    cells = map(canonical, table.column(name, "It is named in the study description."))
-    for line, who, value in zip(table.lines, _identifiers(table, key, prefix), cells, strict=True):
-        if values.setdefault(who, value) != value:
-            raise DataError(f"{table.path}, line {line}: {who} is listed again with another {name}. Keep one row.")
-    return values
+def _identifiers(table: Table, key: str) -> list[str]:
+    return [_prefixed(key, cell) for cell in table.column(key)]
+
+
+def _lookup(table: Table, keys: list[str], field: Column) -> dict[tuple[str, ...], str | None]:
+    def cells_of(part: Column) -> pd.DataFrame:
+        columns = {
+            name: list(map(canonical, table.column(name, "It is named in the study description.")))
+            for name in part.column
+        }
+        return pd.DataFrame(columns, table.lines, dtype="str")
+
+    def refuse(wrong: pd.Series, problem: str, values: pd.Series) -> None:
+        if wrong.any():
+            raise DataError(f"{table.path}, line {wrong.idxmax()} has {values[wrong.idxmax()]}: {problem}")
+
+    found: dict[tuple[str, ...], str | None] = {}
+    identities = zip(*(_identifiers(table, key) for key in keys), strict=True)
+    for who, (line, cell) in zip(identities, field_values(field, cells_of, refuse).items(), strict=True):
+        if found.setdefault(who, value := cell if isinstance(cell, str) else None) != value:
+            raise DataError(
+                f"{table.path}, line {line}: {'_'.join(who)} is listed again with another {field.name}. Keep one row."
+            )
+    return found

@@ -9,21 +9,25 @@ import pandas as pd
 
 from bids_prl.dataset.events import decode_trials
 from bids_prl.dataset.layout import BidsFile, find_files, parse_entities, require_dataset
-from bids_prl.dataset.tables import canonical, read_table
+from bids_prl.dataset.mapping import Events
+from bids_prl.dataset.tables import read_table
 from bids_prl.errors import DataError, MissingInputError, NothingSelectedError, UsageError, listed, suggestion
 from bids_prl.exclusions import Exclusion
-from bids_prl.study import Events
+from bids_prl.values import canonical
 
 log = logging.getLogger(__name__)
 
 
 def find_runs(root: Path, task: str | None, events: Events, people: Collection[str] = ()) -> list[BidsFile]:
     require_dataset(root)
-    files = [f for f in find_files(root, ["_events.tsv"], people) if {"sub", "task"} <= f.entities.keys()]
+    endings = [f"_{suffix}.tsv" for suffix in ([events.suffix] if events.suffix else ["events", "beh"])]
+    files = [f for f in find_files(root, endings, people) if {"sub", "task"} <= f.entities.keys()]
+    with_events = {f.entities["task"] for f in files if f.path.name.endswith(endings[0])}
+    files = [f for f in files if f.path.name.endswith(endings[0]) or f.entities["task"] not in with_events]
     if not files and people:
         raise NothingSelectedError(f"{root}: there are no events files for {listed(people)}. Check the labels.")
     if not files:
-        raise MissingInputError(f"{root}: there are no sub-*_task-*_events.tsv files, and so no choices to model.")
+        raise MissingInputError(f"{root}: there are no sub-*_task-*{endings[0]} files, and so no choices to model.")
     if events.folder:
         folders = {file.path.parent.name for file in files}
         if events.folder not in folders:
@@ -34,7 +38,7 @@ def find_runs(root: Path, task: str | None, events: Events, people: Collection[s
     by_task = defaultdict(list)
     for file in files:
         by_task[file.entities["task"]].append(file)
-    task = task.removeprefix("task-") if task else _task_with_choices(root, by_task, events.choice.column)
+    task = task.removeprefix("task-") if task else _task_with_choices(root, by_task, events.choice.column[0])
     if task not in by_task:
         raise NothingSelectedError(f"{root}: there are no events of task {task}. {suggestion(task, by_task)}")
     _refuse_twins(by_task[task])

@@ -3,10 +3,11 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable
+import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from io import StringIO
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,12 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.errors import DataError, MissingInputError, listed, suggestion
+from bids_prl.values import canonical, is_number
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
-_MISSING = {"", "n/a", "na", "nan", "#n/a"}
+MAX_BYTES = 32_000_000
+MAX_ROWS = 200_000
+
+_ANNEX_POINTER = b"/annex/objects/"
 
 
 @dataclass(frozen=True)
@@ -46,14 +50,26 @@ class Table:
 
 
 def require_content(path: Path) -> Path:
-    if path.is_symlink() and not path.exists():
-        raise MissingInputError(f"{path}: this link's content is absent. In a DataLad dataset, run: datalad get {path}")
+    """git-annex leaves a broken link, or a short pointer, for a file that has not been fetched."""
+    if path.is_file():
+        with path.open("rb") as file:
+            absent = file.read(len(_ANNEX_POINTER)) == _ANNEX_POINTER
+    else:
+        absent = path.is_symlink()
+    if absent:
+        raise MissingInputError(
+            f"{path.name} has not been fetched. In a DataLad dataset, run: datalad get {shlex.quote(str(path))}"
+        )
     return path
 
 
 def read_text(path: Path) -> str:
+    if (size := require_content(path).stat().st_size) > MAX_BYTES:
+        raise DataError(
+            f"{path} has {size:,} bytes, and the limit is {MAX_BYTES:,}. Check that it is what its name says."
+        )
     try:
-        return require_content(path).read_text("utf-8-sig")
+        return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise DataError(f"{path}: the file is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -71,9 +87,11 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_table(path: Path) -> Table:
     reader = csv.reader(StringIO(read_text(path)), delimiter="\t", strict=True)
     try:
-        filled = [(reader.line_num, row) for row in reader if "".join(row).strip()]
+        filled = list(islice(((reader.line_num, row) for row in reader if "".join(row).strip()), MAX_ROWS + 2))
     except csv.Error as error:
         raise DataError(f"{path}, line {reader.line_num}: {error}. Look for an unmatched quotation mark.") from None
+    if len(filled) > MAX_ROWS + 1:
+        raise DataError(f"{path} has over {MAX_ROWS:,} rows, which is the limit. Check that it is what its name says.")
     if not filled:
         raise DataError(f"{path}: the file is empty. Restore or remove it.")
     (_, names), *body = filled
@@ -91,28 +109,6 @@ def read_table(path: Path) -> Table:
                 f"({listed(header, 4)}). Put the header first, and n/a in empty cells."
             )
     return Table(path, header, [row for _, row in body], [line for line, _ in body])
-
-
-@lru_cache(maxsize=65_536)
-def canonical(cell: str) -> str | None:
-    """One spelling for each value, and None for a missing one.
-
-    >>> [canonical(cell) for cell in (" 1.0", "+01", "0.50", "NaN", "Left ")]
-    ['1', '1', '0.5', None, 'Left']
-    """
-    cell = cell.strip().replace("−", "-")
-    if cell.casefold() in _MISSING:
-        return None
-    return repr(float(cell) + 0.0).removesuffix(".0") if _NUMBER.fullmatch(cell) else cell
-
-
-def is_among(cells: pd.Series, values: Iterable[str]) -> pd.Series:
-    """Which canonical cells equal one of a user's values, in any case or spelling."""
-    return cells.fillna("").str.casefold().isin([(canonical(value) or "").casefold() for value in values])
-
-
-def is_number(cells: pd.Series) -> pd.Series:
-    return cells.str.fullmatch(_NUMBER.pattern, na=False)
 
 
 def to_numbers(cells: pd.Series, place: Callable[[Any], str]) -> pd.Series:

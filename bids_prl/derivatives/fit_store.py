@@ -98,7 +98,9 @@ class StoredFit:
                 if not self.exists:
                     raise
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            # Once the fit exists, what killed jobs left of it can go too.
+            for leftover in self.folder.parent.glob(f".{self.folder.name}.*.partial") if self.exists else [scratch]:
+                shutil.rmtree(leftover, ignore_errors=True)
 
 
 @dataclass(frozen=True)

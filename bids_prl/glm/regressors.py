@@ -9,19 +9,11 @@ import pandas as pd
 from bids_prl.behavior.choices import group_numbers
 from bids_prl.behavior.measures import transitions
 from bids_prl.errors import UsageError, listed, suggestion
+from bids_prl.options import Match
+from bids_prl.values import Condition, matches
 
 _LEVELS = {"trial_type": ["win", "loss", "missed"], "this_choice": ["stay", "shift", "none"]}
 _LEVELS["next_choice"] = _LEVELS["this_choice"]
-
-
-@dataclass(frozen=True)
-class Range:
-    """A filter on a numeric column."""
-
-    at_least: float | None = None
-    """The smallest value that passes."""
-    below: float | None = None
-    """The smallest value that is too large."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +24,8 @@ class Regressor:
     """When the event starts."""
     duration: float | str = 0.0
     """Seconds, or a column. An event without duration has the area of one that lasts a second."""
-    where: Mapping[str, tuple[str, ...] | Range] = field(default_factory=dict)
-    """Keep the trials that have a listed value, or lie in a range, in each of these columns."""
+    where: Mapping[str, Match] = field(default_factory=dict)
+    """Keep the trials that have a listed value, or meet a condition, in each of these columns."""
     modulator: str | None = None
     """The column that gives each event's height, which is otherwise 1."""
     scale: float = 1.0
@@ -73,7 +65,7 @@ def events_of(regressor: Regressor, trials: pd.DataFrame, start: float, end: flo
     trials = trials.reindex(columns=list({*regressor.columns, *regressor.where})).dropna(subset=regressor.columns)
     keep = trials[regressor.onset].between(start, end)
     for column, wanted in regressor.where.items():
-        keep &= _passes(trials[column], wanted)
+        keep &= matches(trials[column], wanted)
     trials, heights = trials[keep], np.ones(keep.sum())
     if regressor.modulator and len(trials):
         heights = regressor.offset + regressor.scale * trials[regressor.modulator].to_numpy(float)
@@ -95,23 +87,13 @@ def check_regressors(designs: Mapping[str, Design], trials: pd.DataFrame, model_
                     f"The regressor {name} uses {column}, which the trials lack. {suggestion(column, known)} "
                     "Other columns of the events are added by `keep` under [events]."
                 )
-            if column not in numeric and (column in regressor.columns or isinstance(wanted, Range)):
+            if column not in numeric and (
+                column in regressor.columns or (isinstance(wanted, Condition) and not wanted.pattern)
+            ):
                 raise UsageError(f"The regressor {name} needs numbers, but {column} holds text.")
             if isinstance(wanted, tuple) and (column in _LEVELS or column in trials):
                 levels = pd.Series(_LEVELS.get(column) or trials[column].dropna().unique())
-                if unknown := [value for value in wanted if not _passes(levels, (value,)).any()]:
+                if unknown := [value for value in wanted if not matches(levels, (value,)).any()]:
                     raise UsageError(
                         f"The regressor {name} wants {column} = {unknown[0]}, but it is only ever {listed(levels)}."
                     )
-
-
-def _passes(values: pd.Series, wanted: tuple[str, ...] | Range) -> pd.Series:
-    if isinstance(wanted, Range):
-        low, high = (
-            -np.inf if wanted.at_least is None else wanted.at_least,
-            np.inf if wanted.below is None else wanted.below,
-        )
-        return values.between(low, high, inclusive="left")
-    if pd.api.types.is_numeric_dtype(values):
-        return values.isin(pd.to_numeric(pd.Series(wanted), errors="coerce").dropna())
-    return values.str.casefold().isin([value.casefold() for value in wanted])

@@ -10,6 +10,8 @@ from bids_prl.errors import DataError
 from bids_prl.glm.smoothing import Smoother
 from bids_prl.voxels import Voxels, blocks
 
+MAX_VALUES = 4_000_000_000  # 16 GB
+
 _VOLUMES_AT_ONCE = 32
 
 
@@ -21,6 +23,11 @@ class Series:
 
 def gather_series(volumes: Iterable[np.ndarray], count: int, voxels: Voxels, fwhm: float) -> Series:
     """Smooth and mask `count` volumes as they arrive. Voxels without signal leave the mask."""
+    if len(voxels) * count > MAX_VALUES:
+        raise DataError(
+            f"{len(voxels):,} voxels by {count:,} volumes is beyond the limit of {MAX_VALUES:,} values. "
+            "Use an output space of lower resolution."
+        )
     values = np.empty((len(voxels), count), np.float32)
     smoothed = map(Smoother(voxels, fwhm), volumes)
     for first in range(0, count, _VOLUMES_AT_ONCE):

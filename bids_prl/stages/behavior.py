@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
@@ -16,7 +17,19 @@ from bids_prl.exclusions import announce
 from bids_prl.stages.inputs import Inputs
 from bids_prl.stages.job import Job
 
+if TYPE_CHECKING:
+    from bids_prl.stages.cohort_fit import CohortFit
+
 log = logging.getLogger(__name__)
+
+
+def planned_fit(inputs: Inputs) -> tuple["CohortFit", dict[str, str], StoredFit]:
+    """The work, what identifies it, and where its result belongs."""
+    from bids_prl.stages.cohort_fit import CohortFit  # SymPy and numba are slow to import
+
+    work, identity = CohortFit(inputs), {"Task": inputs.task, "InputsHash": inputs_hash(inputs)}
+    identity["FitHash"] = digest(identity, work.recipe)
+    return work, identity, StoredFit(inputs.job.output.root / names.fit_store(inputs.task, identity["FitHash"]))
 
 
 def run_behavior(inputs: Inputs) -> StoredFit:
@@ -24,12 +37,7 @@ def run_behavior(inputs: Inputs) -> StoredFit:
     job = inputs.job
     if job.fit_dir:
         return given_fit(inputs, job.fit_dir)
-    from bids_prl.stages.cohort_fit import CohortFit  # SymPy and numba are slow to import
-
-    work = CohortFit(inputs)
-    identity = {"Task": inputs.task, "InputsHash": inputs_hash(inputs)}
-    identity["FitHash"] = digest(identity, work.recipe)
-    fit = StoredFit(job.output.root / names.fit_store(inputs.task, str(identity["FitHash"])))
+    work, identity, fit = planned_fit(inputs)
     job.output.prepare({})
     announce(inputs.exclusions)
     with _one_at_a_time(fit.folder.parent / f".task-{inputs.task}.lock"):
@@ -38,7 +46,8 @@ def run_behavior(inputs: Inputs) -> StoredFit:
         else:
             with fit.create() as writer:
                 work.write(writer, identity)
-        fit.publish(job.output)
+        if inputs.whole_cohort:
+            fit.publish(job.output)
     for caveat in fit.details["Caveats"]:
         log.warning("%s", caveat)
     if fit.details["Model"]:

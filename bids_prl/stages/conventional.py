@@ -25,7 +25,7 @@ class Conventional:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, root, options = inputs, inputs.job.bids_dir, inputs.job.study.behavior
         self.sessions = inputs.sessions
-        extra = read_columns(root, self.sessions, [], options.extra, complete=False)
+        extra = read_columns(root, self.sessions, [], options.extra, inputs.job.study.cohort.by_session, complete=False)
         for name in options.extra:
             if name in inputs.measures or not pd.api.types.is_numeric_dtype(extra[name]):
                 raise DataError(

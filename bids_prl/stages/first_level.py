@@ -12,7 +12,7 @@ from bids_prl.dataset.fmriprep import Scan
 from bids_prl.dataset.images import Image, read_mask
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, table_files, three_columns
-from bids_prl.errors import DataError
+from bids_prl.errors import DataError, UsageError
 from bids_prl.exclusions import Exclusion
 from bids_prl.glm.design import Basis, Timing, design_matrix
 from bids_prl.glm.estimates import Estimate
@@ -43,6 +43,8 @@ def analyse_run(
     image.require_grid(voxels, scan.mask)
     confounds = read_confounds(scan.confounds, options.confounds)
     timing = _timing(scan, image, confounds, options.discard)
+    if clash := {name for design in designs.values() for name in design.regressors} & set(confounds.regressors):
+        raise UsageError(f"{scan.confounds} has a column {min(clash)}, which also names a regressor. Rename that.")
     summary = {"run": run.stem, "volumes": len(timing.frame_times), "discarded": timing.discarded}
     result = RunResult(summary | summarise_motion(confounds.motion[timing.discarded :]))
 
@@ -80,7 +82,7 @@ def analyse_run(
         }
         metadata = {**stamp, **clock, "Diagnostics": diagnostics}
         result.files |= table_files(
-            names.design_table(run.key, name), matrix, metadata, _meanings(matrix, design, options)
+            names.design_table(run.key, name), matrix, metadata, _meanings(matrix, design, confounds)
         )
         result.files |= {
             names.fsl_events(run.key, name, label): three_columns(table) for label, table in events.items()
@@ -130,10 +132,10 @@ def _diagnose(design: Design, events: Mapping[str, pd.DataFrame], matrix: pd.Dat
     ]
 
 
-def _meanings(matrix: pd.DataFrame, design: Design, options: FirstLevelOptions) -> dict[str, str]:
+def _meanings(matrix: pd.DataFrame, design: Design, confounds: Confounds) -> dict[str, str]:
     return (
         dict.fromkeys(matrix, "A drift or the constant.")
-        | dict.fromkeys(options.confounds, "A confound from fMRIPrep.")
+        | dict.fromkeys(confounds.regressors, "A confound from fMRIPrep.")
         | dict.fromkeys(design.regressors, "A task regressor, convolved with the haemodynamic response.")
         | {f"{name}_derivative": f"The time derivative of {name}." for name in design.regressors}
     )

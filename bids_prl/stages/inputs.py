@@ -11,9 +11,10 @@ from bids_prl.behavior.measures import measure
 from bids_prl.cohort import Cohort
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.participants import listed_people, read_cohort
+from bids_prl.dataset.plausibility import check_learning, check_size
 from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, matching, read_trials
 from bids_prl.derivatives.formats import digest, tsv_text
-from bids_prl.errors import DataError, NothingSelectedError
+from bids_prl.errors import DataError, NothingSelectedError, UsageError
 from bids_prl.exclusions import Exclusion
 from bids_prl.stages.job import Job
 
@@ -48,6 +49,13 @@ class Inputs:
         by_person = self.trials.groupby("participant_id")
         return {str(person): digest(tsv_text(trials.dropna(axis=1, how="all"))) for person, trials in by_person}
 
+    def check(self) -> None:
+        """Stop where the work would be senseless or unsafe."""
+        self.job.output.check([self.job.bids_dir])
+        if self.whole_cohort and not self.job.study.events.expect_unrelated:
+            check_learning(self.trials, self.job.bids_dir)
+        _check_schedule(self)
+
     def imaged_runs(self) -> tuple[list[BidsFile], list[Exclusion]]:
         """The runs of this job that should have images, and why the others that it sees have none."""
         patterns = self.job.study.first_level.exclude
@@ -79,6 +87,7 @@ def read_inputs(job: Job, whole_cohort: bool = True) -> Inputs:
     if study.fit.reset == "session":
         runs = in_order_of_acquisition(runs)
     trials, exclusions = read_trials(runs, study.events)
+    check_size(trials, job.bids_dir)
     answered = set(trials["run"][trials["choice"].notna()])
     measures = measure(trials, study.behavior.criterion)
     measures["engagement"] = engagement_flags(measures, count_options(trials), study.behavior.max_failed_reversals)
@@ -90,6 +99,8 @@ def read_inputs(job: Job, whole_cohort: bool = True) -> Inputs:
     ]
     if study.behavior.engagement == "exclude":
         reasons = measures.assign(reason=disengaged(measures, measures["engagement"])).dropna(subset="reason")
+        if whole_cohort and not study.events.expect_unrelated:  # leaving out those at chance would hide a wrong column
+            check_learning(trials, job.bids_dir)
         keys = reasons.filter(["participant_id", "session"])
         exclusions += [
             Exclusion(who[0], "behavior", "_".join(who), f"not engaged: {reason}")
@@ -103,3 +114,13 @@ def read_inputs(job: Job, whole_cohort: bool = True) -> Inputs:
                 'stimulus and not the side, or set engagement = "flag" under [behavior].'
             )
     return Inputs(job, found, [run for run in runs if run.key in answered], trials, exclusions, whole_cohort, measures)
+
+
+def _check_schedule(inputs: Inputs) -> None:
+    schedule, trials = inputs.job.study.simulation.schedule, inputs.trials
+    contexts = trials.groupby("run")["context"].nunique().max() if "context" in trials else 1
+    if schedule and len(trials) and (schedule.options != count_options(trials) or contexts > 1):
+        raise UsageError(
+            f"`schedule` under [simulation] is a task with one set of {schedule.options} options, but the trials in "
+            f"{inputs.job.bids_dir} have {contexts} of {count_options(trials)}. Correct it, or set schedule = false."
+        )

@@ -31,6 +31,11 @@ class Job:
         """Of the first level. Defaults are left out, so that a new option does not outdate stored maps."""
         return digest(self.study.first_level.model_dump(exclude={"exclude"}, exclude_defaults=True))
 
+    def sees_cohort(self, level: str) -> bool:
+        """A job that needs no cohort fit of its own reads only its own people's files."""
+        independent = self.fit_dir is not None or self.study.fit.pooling == "none"
+        return not (independent and level == "participant" and self.participants)
+
     def select(self, runs: Sequence[BidsFile]) -> list[BidsFile]:
         """The runs whose images this job is about."""
         for option, labels, known in (

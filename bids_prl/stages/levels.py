@@ -3,12 +3,11 @@
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
 from threadpoolctl import threadpool_limits
 
-from bids_prl.behavior.choices import count_options
 from bids_prl.dataset.fmriprep import locate_fmriprep
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest
-from bids_prl.errors import UsageError
+from bids_prl.exclusions import announce
 from bids_prl.stages.behavior import existing_fit, require_named_model, require_regressors, run_behavior
 from bids_prl.stages.conventional import Conventional
 from bids_prl.stages.group_plan import Anatomy, conjunctions_of, tested_parameters
@@ -18,13 +17,15 @@ from bids_prl.stages.scan_plan import plan_sessions
 
 
 def run_level(level: str, job: Job) -> None:
-    inputs = read_inputs(job, whole_cohort=not (job.fit_dir and level == "participant" and job.participants))
-    job.output.check([job.bids_dir])
-    _check_schedule(inputs)
+    inputs = read_inputs(job, job.sees_cohort(level))
+    inputs.check()
     conventional = None if level == "participant" else Conventional(inputs)
     if level != "behavior":
         require_named_model(job)
     space = job.study.space
+    if not inputs.runs:  # this job's people were all left out, and the cohort's fit says so
+        announce(inputs.exclusions)
+        return
     # Work is spread over our own threads, in pieces too small for BLAS to split.
     with threadpool_limits(1):
         if level in ("participant", "all"):
@@ -71,13 +72,3 @@ def _check_models(inputs: Inputs, fit: StoredFit, conventional: Conventional) ->
         from bids_prl.stages.model_checks import model_check_files
 
         job.output.publish(record, key, model_check_files(inputs, fit, conventional), {"Settings": settings})
-
-
-def _check_schedule(inputs: Inputs) -> None:
-    schedule, trials = inputs.job.study.simulation.schedule, inputs.trials
-    contexts = trials.groupby("run")["context"].nunique().max() if "context" in trials else 1
-    if schedule and len(trials) and (schedule.options != count_options(trials) or contexts > 1):
-        raise UsageError(
-            f"`schedule` under [simulation] is a task with one set of {schedule.options} options, but the trials in "
-            f"{inputs.job.bids_dir} have {contexts} of {count_options(trials)}. Correct it, or set schedule = false."
-        )

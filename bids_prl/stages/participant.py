@@ -2,16 +2,16 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from bids_prl import __version__
 from bids_prl.dataset.fmriprep import Scan
 from bids_prl.dataset.images import Image, read_mask
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
-from bids_prl.derivatives.formats import digest, map_files
+from bids_prl.derivatives.formats import map_files
 from bids_prl.errors import UserError, listed
 from bids_prl.exclusions import Exclusion, announce
 from bids_prl.glm.default_designs import default_designs
@@ -21,7 +21,7 @@ from bids_prl.progress import parallel_map
 from bids_prl.stages.first_level import RunResult, analyse_run
 from bids_prl.stages.inputs import Inputs
 from bids_prl.stages.job import Job
-from bids_prl.stages.scan_plan import Session
+from bids_prl.stages.scan_plan import Session, stamp_of
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +33,11 @@ def run_participant(inputs: Inputs, fit: StoredFit, root: Path, sessions: list[S
     check_regressors(options.designs, inputs.trials, fit.details["Values"])
     designs = options.designs or default_designs(fit.details["FeedbackApart"])
     job.output.prepare({name: f"The design for the contrasts {listed(d.contrasts)}." for name, d in designs.items()})
-    if job.fit_dir:
+    if job.fit_dir or not inputs.whole_cohort:
         tables = [names.trial_table(run.key) for run in inputs.runs]
         job.output.write(fit.files([*tables, *map(names.sidecar, tables)]))
 
-    def stamp(person: str) -> dict[str, Any]:
-        return {"FitHash": fit.hash_for(person), "SettingsHash": job.settings_hash, "Model": fit.details["Model"]}
-
-    def key(session: Session) -> str:
-        return digest(stamp(session.participant_id), session.fingerprint, __version__)
+    stamp = partial(stamp_of, job, fit)
 
     def analyse(scan: Scan) -> RunResult | UserError:
         try:
@@ -50,7 +46,11 @@ def run_participant(inputs: Inputs, fit: StoredFit, root: Path, sessions: list[S
         except UserError as error:
             return error
 
-    stale = {s.prefix: (s, key(s)) for s in sessions if not job.output.is_current(names.glm_record(s.prefix), key(s))}
+    stale = {
+        s.prefix: (s, s.key(job, fit))
+        for s in sessions
+        if not job.output.is_current(names.glm_record(s.prefix), s.key(job, fit))
+    }
     log.info("First level: %d sessions to analyse, %d up to date.", len(stale), len(sessions) - len(stale))
     results = parallel_map(analyse, [scan for s, _ in stale.values() for scan in s.scans], job.threads, "First level")
     failures, records = {}, []

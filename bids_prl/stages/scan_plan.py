@@ -4,16 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bids_prl import __version__
 from bids_prl.behavior.choices import MODEL_VALUES
 from bids_prl.dataset.confounds import read_confounds
 from bids_prl.dataset.fmriprep import Fmriprep, Scan
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.runs import by_session
 from bids_prl.derivatives import names
+from bids_prl.derivatives.fit_store import StoredFit
+from bids_prl.derivatives.formats import digest
 from bids_prl.errors import DataError, NothingSelectedError
 from bids_prl.exclusions import Exclusion, announce
 from bids_prl.glm.regressors import check_regressors
 from bids_prl.stages.inputs import Inputs
+from bids_prl.stages.job import Job
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,17 @@ class Session:
     def sources(self) -> list[Path]:
         return [path for scan in self.scans for path in (scan.bold, scan.mask, scan.confounds)]
 
-    @property
-    def fingerprint(self) -> list[Any]:
-        """Changes when an input does, without reading the images."""
+    def key(self, job: Job, fit: StoredFit) -> str:
+        """Changes when anything that the maps depend on does. Images are judged by size and date, not read."""
         timings = [(scan.repetition_time, scan.start_time) for scan in self.scans]
         files = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in self.sources]
-        return [timings, files, list(map(vars, self.exclusions))]
+        return digest(
+            stamp_of(job, fit, self.participant_id), timings, files, list(map(vars, self.exclusions)), __version__
+        )
+
+
+def stamp_of(job: Job, fit: StoredFit, participant_id: str) -> dict[str, Any]:
+    return {"FitHash": fit.hash_for(participant_id), "SettingsHash": job.settings_hash, "Model": fit.details["Model"]}
 
 
 def plan_sessions(inputs: Inputs, root: Path) -> tuple[str, list[Session]]:
@@ -63,6 +72,9 @@ def plan_sessions(inputs: Inputs, root: Path) -> tuple[str, list[Session]]:
 
 def _check_designs(inputs: Inputs, runs: list[BidsFile]) -> None:
     designs, trials = inputs.job.study.first_level.designs, inputs.trials
+    without_onsets = set(trials["run"][trials["onset"].isna()])
+    if timeless := [run for run in runs if run.key in without_onsets]:
+        raise DataError(f"{timeless[0].path}: the GLM needs onsets. Name their column as `onset` under [events].")
     used = {column for design in designs.values() for r in design.regressors.values() for column in r.columns}
     timed = set(trials["run"][trials["feedback_onset"].notna()]) if "feedback_onset" in trials else set()
     if (not designs or "feedback_onset" in used) and (untimed := [run for run in runs if run.key not in timed]):

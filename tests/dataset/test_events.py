@@ -4,13 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.measures import measure
 from bids_prl.dataset.layout import BidsFile
+from bids_prl.dataset.mapping import Events
 from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, read_trials
 from bids_prl.errors import DataError
-from bids_prl.study import Events
-from bids_prl.study_file import load_study
+from bids_prl.fitting.trialwise import trialwise_values
+from bids_prl.learners import LEARNERS
+from bids_prl.study_file import load_study, shipped_descriptions
 
+DESCRIBED = [name for name in shipped_descriptions() if name.startswith("ds")]
 CLEAN = "onset\tduration\tchoice\toutcome\n1\t2\tA\t1\n5\t2\tn/a\tn/a\n9\t2\tB\t0\n13\t2\tB\t1\n"
 
 
@@ -85,6 +89,10 @@ FAULTS = {
     "milliseconds": (with_column("response_time", 512, "n/a", 633, 840), 'unit = "ms"'),
     "negative time": (with_column("response_time", 0.5, "n/a", -99, 0.8), "line 4 has -99"),
     "relative feedback": (with_column("feedback_onset", 1.5, "n/a", 1.2, 1.4), "after_onset = true"),
+    "onsets in milliseconds": (re.sub(r"\n(\d+)", r"\n\g<1>000", CLEAN), 'onset = { column = "onset", unit = "ms" }'),
+    "a pair in both orders": (with_column("context", "AB", "AB", "BA", "AB"), "unordered = true"),
+    "many options": (CLEAN + "".join(f"{20 + i}\t2\t{i}\t1\n" for i in range(15)), "limit for options"),
+    "many rows": (CLEAN + "1\t2\tA\t1\n" * 200_000, "over 200,000 rows"),
     "best otherwise coded": (with_column("best", 1, 1, 2, 2), "not coded as choice is"),
 }
 
@@ -135,21 +143,69 @@ def test_runs_are_ordered_by_acquisition_and_else_by_number(tmp_path):
     assert [run.entities["run"] for run in in_order_of_acquisition(runs)] == ["2", "10", "1"]
 
 
-@pytest.mark.parametrize("name", ["ds000222", "ds005364"])
+@pytest.mark.parametrize("name", DESCRIBED)
 def test_real_datasets_reproduce_their_facts(reference, name):
     study = load_study(name)
     trials, _ = read_trials(find_runs(reference / "behaviour" / name, study.task, study.events), study.events)
-    facts = pd.read_table(reference / "behaviour/facts.tsv").query("dataset == @name").set_index("subject")
-    ours = measure(trials).set_index("participant_id")
+    facts = pd.read_table(reference / "behaviour/facts.tsv").query("dataset == @name").set_index("file")
+    ours = measure(trials.assign(participant_id=trials["run"])).set_index("participant_id")
     ours = ours.assign(
         win_stay=ours["win_stay"] * ours["after_win"], lose_shift=ours["lose_shift"] * ours["after_loss"]
     )
     counts = ["trials", "missed", "wins", "win_stay", "after_win", "lose_shift", "after_loss"]
-    assert list(ours.index) == list(facts.index)
-    np.testing.assert_allclose(ours[counts].astype(float), facts[counts])
+    facts = facts.set_axis(facts.index.str.rpartition("_").get_level_values(0))
+    assert sorted(ours.index) == sorted(facts.index)
+    np.testing.assert_allclose(ours[counts].astype(float), facts.loc[ours.index, counts])
 
 
 def test_the_undocumented_code_of_ds005364_is_caught(reference):
     events = load_study("ds005364").events.model_copy(update={"missed": {}})
     with pytest.raises(DataError, match="has 3: this choice is rarely made"):
         read_trials(find_runs(reference / "behaviour/ds005364", None, events), events)
+
+
+def test_graded_outcomes_and_withheld_responses(read):
+    content = outcomes(62.5, 50).replace("n/a\tn/a", "n/a\t12")
+    trials = read(content, win={"above": 50}, choice={"column": "choice", "map": {"n/a": "nogo", "A": "go", "B": "go"}})
+    assert (list(trials["choice"]), list(trials["outcome"])) == (["go", "nogo", "go", "go"], [1, 0, 0, 1])
+    with pytest.raises(DataError, match="line 3 has late"):
+        read(content.replace("n/a\t12", "A\tlate"), win={"above": 50})
+
+
+def test_what_a_pattern_or_a_position_does_not_fit_is_never_a_silent_miss(read):
+    with pytest.raises(DataError, match="line 4 has B: it does not fit the pattern"):
+        read(CLEAN, choice={"column": "choice", "pattern": "(A)"})
+    with pytest.raises(DataError, match="line 4 has B: this is no position"):
+        read(CLEAN, choice={"column": "choice", "map": {"A": 1}, "among": ["onset", "duration"]})
+
+
+def test_a_run_without_feedback_is_left_out_by_name(tmp_path):
+    paths = [tmp_path / f"sub-1_task-t_run-{run}_events.tsv" for run in (1, 2)]
+    for path, content in zip(paths, (CLEAN, outcomes("n/a", "n/a")), strict=True):
+        path.write_text(content)
+    trials, (exclusion,) = read_trials([BidsFile(tmp_path, path) for path in paths], Events())
+    assert (len(trials), exclusion.item, exclusion.reason) == (
+        4,
+        "3 trials of sub-1_task-t_run-2",
+        "the run gives no feedback",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "choices"),
+    [("ds003458", "ZYZYYXXY"), ("ds003474", "DFAFACAC"), ("ds002543", "EFFCDEBD"), ("ds004647", "10100101")],
+)
+def test_the_stimulus_itself_is_read_and_not_just_its_repeats(reference, name, choices):
+    study = load_study(name)
+    trials, _ = read_trials(find_runs(reference / "behaviour" / name, study.task, study.events)[:1], study.events)
+    assert "".join(trials["choice"][:8]) == choices
+
+
+def test_the_published_values_of_ds002543(reference):
+    study = load_study("ds002543")
+    events = study.events.model_copy(update={"keep": ("Q_chosen", "alpha_gain", "alpha_loss", "Beta_Q")})
+    trials, _ = read_trials(find_runs(reference / "behaviour/ds002543", study.task, events), events)
+    theirs = trials.dropna(subset="choice").groupby("participant_id")[["alpha_gain", "alpha_loss", "Beta_Q"]].first()
+    values = trialwise_values(LEARNERS["dual"], encode_choices(trials, study.fit.reset), theirs.to_numpy()[None])
+    assert len(theirs) == 45
+    np.testing.assert_allclose(values["chosen_value"], trials["Q_chosen"][values.index], atol=0.002, rtol=0)

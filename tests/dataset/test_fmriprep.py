@@ -1,4 +1,4 @@
-import shutil
+import gzip
 
 import nibabel as nib
 import numpy as np
@@ -8,29 +8,106 @@ from bids_prl.dataset.confounds import read_confounds
 from bids_prl.dataset.fmriprep import Fmriprep
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile
-from bids_prl.errors import DataError, MissingInputError
+from bids_prl.errors import DataError, MissingInputError, UsageError
+from bids_prl.study import FirstLevelOptions
 
 
-def test_current_fmriprep_output_is_matched(reference, tmp_path):
-    root = shutil.copytree(
-        reference / "fmriprep/v25.2.4_ds006185", tmp_path / "fmriprep", copy_function=shutil.copyfile
-    )
-    for name in (root / "listing.txt").read_text().split():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
-    (raw := tmp_path / "raw").mkdir()
-    run = BidsFile(raw, raw / "sub-24630/ses-1/func/sub-24630_ses-1_task-bao_dir-AP_run-1_events.tsv")
-    fmriprep = Fmriprep(root, raw, "bao", ["sub-24630"])
+@pytest.fixture
+def lay_out(reference, tmp_path):
+    """A real fMRIPrep folder, with an empty file for each image."""
+
+    def call(name, stem):
+        root = tmp_path / "fmriprep"
+        for relative in (reference / "fmriprep" / name / "listing.txt").read_text().split():
+            source = reference / "fmriprep" / name / relative
+            (root / relative).parent.mkdir(parents=True, exist_ok=True)
+            (root / relative).write_bytes(source.read_bytes() if source.is_file() else b"")
+        (raw := tmp_path / "raw").mkdir(exist_ok=True)
+        run = BidsFile(raw, raw / f"{stem}_events.tsv")
+        (raw / f"task-{run.entities['task']}_bold.json").write_text('{"RepetitionTime": 1.5}')
+        return Fmriprep(root, raw, run.entities["task"], [run.participant_id]), run
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("name", "stem", "image", "timing", "confounds"),
+    [
+        (
+            "v1.1.4_ds001734",
+            "sub-001_task-MGT_run-1",
+            "run-01_bold_space-MNI152NLin2009cAsym_preproc",
+            (1.5, None),
+            (453, 0.0854, 1, 6),
+        ),
+        (
+            "v1.3.2_ds003465",
+            "sub-f1027ao_ses-wave1bas_task-Axcpt_run-01",
+            "mb4AP_run-1_space-MNI152NLin2009cAsym_desc-preproc_bold",
+            (1.2, None),
+            (610, 0.134, 1, 10),
+        ),
+        (
+            "v21.0.2_ds003745",
+            "sub-104_task-sharedreward_run-01",
+            "run-1_space-MNI152NLin2009cAsym_desc-preproc_bold",
+            (2.02, 0.972),
+            (202, 0.0785, 0, 5 + 21),
+        ),
+        (
+            "v21.0.2_ds000052",
+            "sub-01_task-reversalweatherprediction_run-1",
+            "run-1_space-MNI152NLin2009cAsym_res-2_desc-preproc_bold",
+            (2.0, None),
+            None,
+        ),
+        (
+            "v25.2.4_ds006185",
+            "sub-24630_ses-1_task-bao_dir-AP_run-1",
+            "run-01_part-mag_space-MNI152NLin6Asym_res-2_desc-preproc_bold",
+            (1.761, 0.799),
+            (243, 0.2309, 1, 5 + 35),
+        ),
+    ],
+)
+def test_real_fmriprep_output_is_matched(lay_out, name, stem, image, timing, confounds):
+    fmriprep, run = lay_out(name, stem)
     scan = fmriprep.scan(run, fmriprep.choose_space(None))
-    assert scan.bold.name.endswith("run-01_part-mag_space-MNI152NLin6Asym_res-2_desc-preproc_bold.nii.gz")
-    assert scan.mask.name.endswith("run-01_part-mag_space-MNI152NLin6Asym_res-2_desc-brain_mask.nii.gz")
-    assert (scan.repetition_time, scan.start_time) == (1.761, 0.799)
-    confounds = read_confounds(scan.confounds, ["trans_x", "rot_z_derivative1"])
-    assert (confounds.regressors.shape, confounds.unsteady) == ((243, 2), 1)
-    assert confounds.regressors.notna().all(axis=None)
-    assert confounds.motion["framewise_displacement"].mean() == pytest.approx(0.2309, abs=1e-4)
-    with pytest.raises(MissingInputError, match="It has MNI152NLin6Asym, T1w"):
+    assert scan.bold.name.endswith(f"{image}.nii.gz")
+    assert scan.mask.name == scan.bold.name.replace("desc-preproc_bold", "desc-brain_mask").replace(
+        "preproc", "brainmask"
+    )
+    assert (scan.repetition_time, scan.start_time) == timing
+    if confounds:
+        rows, mean_fd, unsteady, extra = confounds
+        table = read_confounds(
+            scan.confounds, [*FirstLevelOptions().confounds, "std_dvars", "a_comp_cor_00", "cosine*", "motion_outlier*"]
+        )
+        assert (table.regressors.shape, table.unsteady) == ((rows, 8 + extra), unsteady)
+        assert table.regressors.notna().all(axis=None)
+        assert table.motion["framewise_displacement"].mean() == pytest.approx(mean_fd, abs=1e-4)
+
+
+def test_a_task_is_not_mistaken_for_one_that_contains_its_name(lay_out):
+    fmriprep, _ = lay_out("v21.0.2_ds000052", "sub-01_task-weatherprediction_run-1")
+    assert {image.entities["task"] for image in fmriprep.images} == {"weatherprediction"}
+
+
+def test_an_ambiguous_or_absent_match_lists_the_choices(lay_out):
+    fmriprep, run = lay_out("v1.3.2_ds003465", "sub-f1027ao_ses-wave1bas_task-Axcpt")
+    with pytest.raises(UsageError, match=r"mb4AP_run-1.*mb4PA_run-2"):
         fmriprep.scan(run, "MNI152NLin2009cAsym")
+    with pytest.raises(MissingInputError, match="It has MNI152NLin2009cAsym"):
+        fmriprep.scan(run, "MNI152NLin6Asym")
+
+
+def test_a_header_that_promises_too_much_is_refused_unread(tmp_path):
+    header = nib.Nifti1Header()
+    for shape, words in (((30_000, 30_000, 30_000, 2), "limits are"), ((300, 300, 300, 9000), "too short")):
+        header.set_data_shape(shape)
+        (tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(999)))
+        with pytest.raises(DataError, match=words):
+            Image(tmp_path / "a.nii.gz")
 
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from bids_prl.dataset.participants import read_cohort
-from bids_prl.errors import DataError
+from bids_prl.errors import DataError, UsageError
 from bids_prl.study import CohortOptions
 
 PEOPLE = pd.DataFrame({"participant_id": ["sub-01", "sub-02", "sub-03"]})
@@ -47,3 +47,26 @@ def test_conditions_come_from_each_persons_sessions(read, tmp_path):
     sessions = PEOPLE[:2].merge(pd.DataFrame({"session": ["ses-1", "ses-2"]}), how="cross")
     cohort = read("participant_id|age\nsub-01|30\nsub-02|40\n", sessions, within=["drug"], covariates=["age"])
     assert cohort.table[["drug", "age"]].to_numpy().tolist() == [["a", 30], ["b", 30], ["b", 40], ["a", 40]]
+
+
+@pytest.mark.parametrize(
+    ("content", "by_session"),
+    [
+        ("participant_id|first|second\nsub-01|a|b\nsub-02|b|a\n", {"1": "first", "ses-2": "second"}),
+        (
+            "participant_id|order\nsub-01|ab\nsub-02|ba\n",
+            {"1": {"column": "order", "pattern": "^(.)"}, "2": {"column": "order", "map": {"ab": "b", "ba": "a"}}},
+        ),
+        ("participant_id|session_id|drug\nsub-01|ses-1|a\nsub-01|2|b\nsub-02|1|b\nsub-02|ses-2|a\n", None),
+    ],
+)
+def test_conditions_that_are_kept_in_participants_tsv(read, content, by_session):
+    sessions = PEOPLE[:2].merge(pd.DataFrame({"session": ["ses-1", "ses-2"]}), how="cross")
+    cohort = read(content, sessions, within="drug", by_session={"drug": by_session} if by_session else {})
+    assert list(cohort.table["drug"]) == list("abba")
+
+
+def test_a_measurement_is_not_taken_for_groups(read):
+    people = pd.DataFrame({"participant_id": [f"sub-{i}" for i in range(60)]})
+    with pytest.raises(UsageError, match="covariates"):
+        read("participant_id|age\n" + "".join(f"sub-{i}|{i}\n" for i in range(60)), people, between="age")

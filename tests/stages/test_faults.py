@@ -80,7 +80,16 @@ def test_onsets_in_milliseconds(study):
         table.assign(onset=table["onset"] * 1000, feedback_onset=table["onset"] * 1000 + 2).to_csv(
             path, sep="\t", index=False
         )
-    assert_refused(study("participant"), 65, "the scan lasts 200 s", 'unit = "ms"')
+    assert_refused(study("behavior"), 65, "trials are minutes apart", 'unit = "ms"')
+
+
+def test_onsets_on_another_clock(study):
+    path = next(study.bids.glob("sub-03/func/*events.tsv"))
+    table = pd.read_table(path)
+    table.assign(onset=table["onset"] + 500, feedback_onset=table["feedback_onset"] + 500).to_csv(
+        path, sep="\t", index=False
+    )
+    assert_refused(study("participant"), 65, "sub-03 failed", "the scan lasts 200 s")
 
 
 def test_inputs_and_other_peoples_results_are_never_written_over(study):

@@ -1,0 +1,95 @@
+"""--dry-run: what was understood and what would be done. Nothing is written."""
+
+from collections.abc import Iterator
+
+from bids_prl.behavior.choices import count_options
+from bids_prl.dataset.draft import draft_description
+from bids_prl.dataset.fmriprep import locate_fmriprep
+from bids_prl.dataset.runs import find_runs
+from bids_prl.dataset.tables import read_table
+from bids_prl.derivatives import names
+from bids_prl.errors import DataError, listed
+from bids_prl.glm.default_designs import default_designs, feedback_is_apart
+from bids_prl.glm.hypotheses import families
+from bids_prl.stages.behavior import planned_fit, require_named_model
+from bids_prl.stages.conventional import Conventional
+from bids_prl.stages.group_plan import Anatomy
+from bids_prl.stages.inputs import Inputs, read_inputs
+from bids_prl.stages.job import Job
+from bids_prl.stages.scan_plan import plan_sessions
+
+_FILES_SAMPLED = 12
+
+
+def dry_run(level: str, job: Job) -> Iterator[str]:
+    """Lines of text. Those before a fault are given first, as they often explain it."""
+    runs = find_runs(job.bids_dir, job.study.task, job.study.events, job.participants)
+    tables = [read_table(run.path) for run in runs[:: 1 + len(runs) // _FILES_SAMPLED]]
+    try:
+        inputs = read_inputs(job, job.sees_cohort(level))
+    except DataError:
+        yield draft_description(tables, runs[0].entities["task"])
+        raise
+    yield from _trials(inputs)
+    inputs.check()
+    if level != "participant":
+        Conventional(inputs)
+    yield "\nWork"
+    fit = None
+    if job.fit_dir:
+        yield f"  fit         taken from {job.fit_dir}"
+    else:
+        work, _, fit = planned_fit(inputs)
+        state = "up to date" if fit.exists else "to be made"
+        models = ", ".join(learner.name for learner in work.learners)
+        yield f"  fit         {state}: {models} (pooling: {work.method.pooling})"
+    if level == "behavior":
+        return
+    require_named_model(job)
+    if level != "group":
+        space, sessions = plan_sessions(inputs, locate_fmriprep(job.bids_dir, job.derivatives))
+        scans = [scan for session in sessions for scan in session.scans]
+        done = [
+            s
+            for s in sessions
+            if fit and fit.exists and job.output.is_current(names.glm_record(s.prefix), s.key(job, fit))
+        ]
+        yield f"  first level {len(sessions) - len(done)} sessions to analyse, {len(done)} up to date"
+        yield f"  images      {len(scans)} in {space}; TR {listed(sorted({scan.repetition_time for scan in scans}))} s"
+        yield from (f"              {scan.run.path.name} with {scan.bold.name}" for scan in scans[:3])
+        if level == "all":
+            Anatomy.of(job.study, space)
+    apart = "feedback_onset" in inputs.trials and feedback_is_apart(inputs.trials)
+    for name, design in (job.study.first_level.designs or default_designs(apart)).items():
+        yield f"  design      {name}: {', '.join(design.contrasts)}"
+    if level != "participant":
+        tests = [test.label for family in families(inputs.cohort) for test in family.hypotheses]
+        options = job.study.group
+        yield f"  group       {options.estimator}, {options.correction}: {listed(tests, 12)}"
+        if options.parameters:
+            yield f"              and the slopes of these parameters: {listed(options.parameters)}"
+
+
+def _trials(inputs: Inputs) -> Iterator[str]:
+    trials, measures, cohort = inputs.trials, inputs.measures, inputs.cohort
+    people = measures.groupby("participant_id")[["win_stay", "lose_shift"]].mean().mean()
+    sizes = cohort.table["participant_id"].groupby(cohort.cells.index[cohort.cell]).nunique()
+    yield f"Task {inputs.task}"
+    yield f"  people      {trials['participant_id'].nunique()}: {listed(f'{cell} {n}' for cell, n in sizes.items())}"
+    yield f"  runs        {trials['run'].nunique()}, in {len(inputs.sessions)} sessions"
+    missed, won = trials["choice"].isna().sum(), trials["outcome"].sum()
+    yield f"  trials      {len(trials)}, of which {missed} missed and {won:.0f} won"
+    yield f"  options     {count_options(trials)}: {listed(sorted(trials['choice'].dropna().unique()))}"
+    if "context" in trials:
+        yield f"  contexts    {listed(sorted(trials['context'].dropna().unique()))}"
+    yield f"  win-stay    {people['win_stay']:.4f}"
+    yield f"  lose-shift  {people['lose_shift']:.4f}"
+    yield from (f"  left out    {exclusion.item}: {exclusion.reason}" for exclusion in inputs.exclusions[:8])
+    if len(inputs.exclusions) > 8:
+        yield f"              and {len(inputs.exclusions) - 8} more"
+    if len(trials):
+        first = trials[trials["run"] == trials["run"].iloc[0]].head(8).dropna(axis=1, how="all")
+        yield f"\nThe first trials of {first['run'].iloc[0]}"
+        yield first.drop(columns=["participant_id", "session", "run"], errors="ignore").to_string(
+            index=False, na_rep="n/a"
+        )

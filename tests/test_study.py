@@ -1,0 +1,55 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from bids_prl.study import Study
+from bids_prl.study_file import load_study, option_types, sections_in, shipped_descriptions
+
+ROOT = Path(__file__).parents[1]
+
+
+def all_sections(section=Study, seen=()):
+    yield section
+    for annotation in option_types(section).values():
+        for inner in sections_in(annotation):
+            if inner not in (*seen, section):
+                yield from all_sections(inner, (*seen, section))
+
+
+def test_every_option_is_in_the_manual():
+    manual = (ROOT / "docs/study-description.md").read_text()
+    assert [name for section in all_sections() for name in option_types(section) if f"| `{name}` |" not in manual] == []
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.md")), ids=lambda path: path.name)
+def test_every_description_in_the_manual_loads(page, tmp_path):
+    for text in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
+        (tmp_path / "study.toml").write_text(text)
+        assert load_study(tmp_path / "study.toml") != Study()
+
+
+@pytest.mark.parametrize("name", shipped_descriptions())
+def test_shipped_descriptions_load(name):
+    assert load_study(name) != Study()
+
+
+def test_a_description_as_people_save_it(tmp_path):
+    (clean := tmp_path / "clean.toml").write_text('[events]\nchoice = "Resp"\nwin = [1]\nloss = [0]\n')
+    (typed := tmp_path / "typed.toml").write_bytes(
+        b'\xef\xbb\xbf\r\n  [Events]\r\n\r\n  Choice="Resp"  \r\nwin = "1"\r\nloss = 0'
+    )
+    assert load_study(typed) == load_study(clean)
+
+
+def test_extending_keeps_what_is_not_changed(tmp_path):
+    (path := tmp_path / "study.toml").write_text(
+        'extends = "zuhlsdorff2023"\n[fit.priors]\nalpha = { beta = [2, 2] }\n'
+    )
+    fit = load_study(path).fit
+    assert (fit.scale, fit.priors["alpha"].beta, fit.priors["alpha"].spread, fit.priors["rho"].spread) == (
+        "natural",
+        (2, 2),
+        0.05,
+        0.05,
+    )
