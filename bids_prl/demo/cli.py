@@ -52,4 +52,4 @@ def _run(arguments: argparse.Namespace) -> None:
     print(f"\nFound {planted['found'].sum()} of {len(planted)} planted effects, and {others} others.")
     if others:
         print("Each test has its own error rate, so among many tests some stray findings are to be expected.")
-    print(f"The results are in {root / 'results'}")
+    print(f"The report is {root / 'results/report.html'}")

@@ -213,6 +213,7 @@ _BY_KIND = {
     "tests": {
         "search": "whole brain or small volume.",
         "description": "What is tested.",
+        "slope": "The covariate or parameter, where a slope is tested.",
         "participants": "People in the test.",
         "clusters": "Clusters that survive correction.",
         "smallest_p_fwe": "The smallest family-wise p of any cluster; n/a where no voxel passes the threshold.",

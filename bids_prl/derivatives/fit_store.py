@@ -16,7 +16,7 @@ import pandas as pd
 
 from bids_prl.atomic import scratch_name
 from bids_prl.derivatives import names
-from bids_prl.derivatives.formats import Files, parse_table, tsv_text
+from bids_prl.derivatives.formats import Files, array_bytes, parse_table, tsv_text
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import DataError
 
@@ -44,20 +44,23 @@ class StoredFit:
     def details(self) -> dict[str, Any]:
         return json.loads(self.files([_DETAILS])[_DETAILS])
 
+    @cached_property
+    def members(self) -> list[str]:
+        """The results that are published."""
+        with self._open() as archive:
+            return [name for name in archive.namelist() if name.startswith(("group/", "sub-"))]
+
     def files(self, members: list[str] | None = None) -> Files:
-        """By default, all the results."""
+        with self._open() as archive:
+            return {name: archive.read(name) for name in (self.members if members is None else members)}
+
+    @contextmanager
+    def _open(self) -> Iterator[ZipFile]:
         try:
             with ZipFile(self.folder / _ARCHIVE) as archive:
-                members = (
-                    [name for name in archive.namelist() if name.startswith(("group/", "sub-"))]
-                    if members is None
-                    else members
-                )
-                return {name: archive.read(name) for name in members}
+                yield archive
         except BadZipFile as error:
-            raise DataError(
-                f"{self.folder}: the stored fit is damaged ({error}). Delete this folder and fit again."
-            ) from None
+            raise DataError(f"{self.folder}: the stored fit is damaged ({error}). Delete it and fit again.") from None
 
     def table(self, name: str) -> pd.DataFrame:
         return parse_table(self.files([name])[name])
@@ -112,8 +115,7 @@ class FitWriter:
             self.archive.writestr(name, content)
 
     def add_draws(self, model: str, draws: np.ndarray) -> None:
-        with self.archive.open(_DRAWS.format(model), "w") as file:
-            np.save(file, draws.astype(np.float32))
+        self.add({_DRAWS.format(model): array_bytes(draws.astype(np.float32))})
 
     def finish(self, units: pd.DataFrame, details: Mapping[str, Any]) -> None:
         self.archive.writestr(_UNITS, tsv_text(units))

@@ -24,7 +24,27 @@ _IMPULSE = 0.1  # seconds
 
 Files = dict[str, bytes]
 
-_TEXT_COLUMNS = ["participant_id", "session", "trial_type", "choice", "side", "best", "context", "cell", "item"]
+_TEXT_COLUMNS = [
+    "participant_id",
+    "session",
+    "trial_type",
+    "choice",
+    "side",
+    "best",
+    "context",
+    "cell",
+    "item",
+    "group",
+    "condition",
+    "contrast",
+    "test",
+    "level",
+    "term",
+    "comparison",
+    "covariate",
+    "variable",
+    "slope",
+]
 
 
 def digest(*parts: Any) -> str:
@@ -76,6 +96,11 @@ def map_files(name: str, values: np.ndarray, voxels: Voxels, metadata: Mapping[s
     image = nib.Nifti1Image(voxels.unmask(values.astype(np.float32)), voxels.affine)
     image.header.set_xyzt_units("mm")
     return {name: nifti_bytes(image), names.sidecar(name): json_bytes(_stamped(metadata))}
+
+
+def array_bytes(array: np.ndarray) -> bytes:
+    np.save(buffer := BytesIO(), array, allow_pickle=False)
+    return buffer.getvalue()
 
 
 def posterior_bytes(tree: "xr.DataTree", metadata: Mapping[str, Any]) -> bytes:

@@ -2,7 +2,16 @@
 
 from pathlib import PurePosixPath
 
-IGNORED_BY_VALIDATOR = ["group", "*.html", "*_statmap.*", "*_design.*", "*_desc-trials_events.*", "*_glm.json"]
+IGNORED_BY_VALIDATOR = [
+    "group",
+    "*.html",
+    "*_statmap.*",
+    "*_design.*",
+    "*_desc-trials_events.*",
+    "*_glm.json",
+    "*_carpet.npy",
+    "figures",
+]
 
 
 def cohort_table(task: str, suffix: str, model: str | None = None) -> str:
@@ -32,6 +41,14 @@ def design_table(run: str, design: str) -> str:
 
 def fsl_events(run: str, design: str, regressor: str) -> str:
     return f"{run}_desc-{design}_regressor-{regressor.replace('_', '+')}_design.txt"
+
+
+def carpet(run: str, space: str) -> str:
+    return f"{run}_space-{space}_carpet.npy"
+
+
+def page_record(page: str) -> str:
+    return f"figures/{page}.json"
 
 
 def session_prefix(participant_id: str, session: str | None, task: str, space: str) -> str:

@@ -107,11 +107,15 @@ def _next_attempt(posterior: Posterior, max_draws: int) -> Sampling | None:
 
 
 def best_centring(model: Hierarchy, points: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    """For each level and parameter, the share of the prior variance that the data remove."""
-    log_sd = points[:, :, model.population_rows - model.levels : model.population_rows]
+    """For each level and parameter, the share of the prior variance that the data remove where the sd is low.
+
+    A share that suits the typical sd leaves a funnel where it nears zero, in which a chain now and then sticks.
+    """
+    sd = np.exp(pooled(points)[:, model.population_rows - model.levels : model.population_rows])
     by_level = np.split(effects.var(axis=(0, 1)), [len(model.terms.person_design)])[: model.levels]
-    variance = np.array([level.mean(axis=0) for level in by_level])
-    return np.clip(1 - variance / np.exp(2 * log_sd).mean(axis=(0, 1)), 0, 1)
+    precision = np.maximum(1 / np.array([level.mean(axis=0) for level in by_level]) - 1 / (sd**2).mean(axis=0), 0)
+    low = np.maximum(sd.mean(axis=0) - 2 * sd.std(axis=0), 0)
+    return 1 - 1 / (1 + precision * low**2)
 
 
 def pooled(draws: np.ndarray) -> np.ndarray:

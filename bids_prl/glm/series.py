@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from scipy.signal import detrend
 
 from bids_prl.errors import DataError
 from bids_prl.glm.smoothing import Smoother
@@ -19,6 +20,11 @@ _VOLUMES_AT_ONCE = 32
 class Series:
     voxels: Voxels
     values: np.ndarray  # (voxel, volume) float32
+
+    def carpet(self, rows: int = 120) -> np.ndarray:
+        """Evenly spaced voxels, detrended and standardised, for display."""
+        sample = detrend(self.values[np.linspace(0, len(self.values) - 1, rows).astype(int)].astype(float))
+        return sample / np.maximum(sample.std(axis=1, keepdims=True), 1e-9)
 
 
 def gather_series(volumes: Iterable[np.ndarray], count: int, voxels: Voxels, fwhm: float) -> Series:

@@ -79,6 +79,7 @@ class CohortFit:
             "Values": [*dict(write_out(winner.learner, winner.choices.options).values), *PROBABILITIES]
             if winner
             else [],
+            "Priors": list(map(vars, winner.learner.parameters)) if winner else [],
             "Usable": list(regressors),
             "Caveats": ranking.caveats,
             "FeedbackApart": apart,

@@ -5,13 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bids_prl.dataset.confounds import Confounds, read_confounds
 from bids_prl.dataset.fmriprep import Scan
 from bids_prl.dataset.images import Image, read_mask
+from bids_prl.dataset.layout import parse_entities
 from bids_prl.derivatives import names
-from bids_prl.derivatives.formats import Files, table_files, three_columns
+from bids_prl.derivatives.formats import Files, array_bytes, table_files, three_columns
 from bids_prl.errors import DataError, UsageError
 from bids_prl.exclusions import Exclusion
 from bids_prl.glm.design import Basis, Timing, design_matrix
@@ -64,6 +66,10 @@ def analyse_run(
     basis = Basis(**{each.name: getattr(options, each.name) for each in fields(Basis)})
     with _naming(scan):
         series = gather_series(image.volumes(timing.discarded), len(timing.frame_times), voxels, options.smoothing)
+    carpet = np.vstack([confounds.motion["framewise_displacement"][timing.discarded :], series.carpet()])
+    result.files[names.carpet(run.key, parse_entities(scan.bold.name)["space"])] = array_bytes(
+        carpet.astype(np.float16)
+    )
     for name, design in designs.items():
         events = {label: events_of(regressor, trials, *timing.window) for label, regressor in design.regressors.items()}
         matrix = design_matrix(events, timing, confounds.regressors, basis)

@@ -159,7 +159,13 @@ class GroupTests:
                 self.files |= table_files(
                     names.table_of_test(self.prefix, contrast, test.label, suffix, desc), table, about, self._meanings
                 )
-            row = {"contrast": contrast, "test": test.label, "search": name, "description": test.description}
+            row: dict[str, Any] = {
+                "contrast": contrast,
+                "test": test.label,
+                "search": name,
+                "description": test.description,
+            }
+            row["slope"] = None if test.slope is None else test.slope.name
             self.rows.append(
                 row
                 | {

@@ -7,12 +7,14 @@ from bids_prl.dataset.fmriprep import locate_fmriprep
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest
+from bids_prl.derivatives.results import Results
 from bids_prl.exclusions import announce
 from bids_prl.stages.behavior import existing_fit, require_named_model, require_regressors, run_behavior
 from bids_prl.stages.conventional import Conventional
 from bids_prl.stages.group_plan import Anatomy, conjunctions_of, tested_parameters
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
+from bids_prl.stages.reports import write_reports
 from bids_prl.stages.scan_plan import plan_sessions
 
 
@@ -35,12 +37,14 @@ def run_level(level: str, job: Job) -> None:
         if conventional:
             conventional.write()
             _check_models(inputs, fit, conventional)
-        if level == "group" or job.study.fit.pooling != "none":
-            require_regressors(fit)
         if level in ("group", "all"):
             from bids_prl.stages.group import run_group
 
-            run_group(inputs, fit, space)
+            require_regressors(fit)
+            space = run_group(inputs, fit, space)
+        write_reports(inputs, Results(job.output, fit, space), overview=level != "participant")
+    if job.study.fit.pooling != "none":  # after the report, which shows what failed to converge
+        require_regressors(fit)
 
 
 def _first_levels(inputs: Inputs, group_follows: bool) -> tuple[StoredFit, str]:

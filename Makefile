@@ -1,0 +1,74 @@
+PYTHON ?= python3
+REFERENCE ?= ../shared
+BIN := .venv/bin
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+export BIDS_PRL_REFERENCE := $(abspath $(REFERENCE))
+
+ifndef CMDSTAN
+export CMDSTAN := $(abspath .cmdstan/bin/cmdstan)
+endif
+
+.PHONY: demo test test-slow test-install lint tools chromium bench calibrate calibrate-first-level calibrate-clusters \
+	calibrate-coverage calibrate-real
+
+demo: .venv/installed
+	$(BIN)/bids_prl_demo demo
+
+test: tools lint
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-slow: tools
+	$(BIN)/pytest -n 2 -m slow
+
+test-install: .venv/installed
+	$(BIN)/python scripts/check_install.py
+
+lint: .venv/developing
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: tools
+	$(BIN)/python -m benchmarks.first_level
+	$(BIN)/python -m benchmarks.group_level
+	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench
+
+calibrate: calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real
+
+calibrate-first-level: .venv/installed
+	$(BIN)/python -m benchmarks.null_first_level
+
+calibrate-clusters: .venv/installed
+	$(BIN)/python -m benchmarks.null_clusters
+
+calibrate-coverage: .venv/installed
+	$(BIN)/python -m benchmarks.coverage
+
+calibrate-real: .venv/installed
+	$(BIN)/python -m benchmarks.real_fits $(REFERENCE)/data/behaviour
+
+tools:
+	$(MAKE) -j 3 .venv/developing $(CMDSTAN) chromium
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/developing: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[test]"
+	touch $@
+
+ifdef CONDA
+$(CMDSTAN):
+	$(CONDA) create --yes --quiet --prefix $(abspath .cmdstan) --override-channels --channel conda-forge cmdstan=2.39.0
+else
+$(CMDSTAN): | .venv/installed
+	$(BIN)/install_cmdstan --version 2.39.0 --dir .cmdstan/bin
+	ln -s cmdstan-2.39.0 $@
+endif
+
+# The reports are tested in a browser. Installing one needs root; without it, that test is skipped.
+chromium:
+	command -v chromium || ! command -v apt-get || [ "$$(id -u)" != 0 ] || \
+		(apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium)

@@ -1,0 +1,1 @@
+"""Reports: self-contained pages, their figures, and the methods text."""

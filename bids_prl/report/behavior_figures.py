@@ -1,0 +1,165 @@
+"""Figures of behaviour and of fitted models."""
+
+from collections.abc import Sequence
+from textwrap import fill
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bids_prl.report.page import COLOURS, GREY, WIDTH, colour
+
+_MAX_FOREST_ROWS = 28
+
+
+def strip(axes: Axes, values: pd.Series, cells: pd.Series, order: Sequence[str]) -> None:
+    """Everyone's value by cell, with the mean and its standard error."""
+    rng = np.random.default_rng(0)
+    for i, cell in enumerate(order):
+        own = values[cells == cell].dropna().astype(float)
+        axes.plot(i + rng.uniform(-0.22, 0.22, len(own)), own, "o", color=colour(i), alpha=0.55, ms=3.2, mew=0)
+        if len(own):
+            axes.errorbar(i, own.mean(), own.sem() if len(own) > 1 else 0, fmt="_", color="black", ms=13, lw=1.2)
+    crowded = sum(map(len, order)) > 11 * axes.get_position().width * axes.figure.bbox.width / 100
+    axes.set_xticks(range(len(order)), order)
+    for label in axes.get_xticklabels() if crowded else ():
+        label.set(rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_xlim(-0.6, len(order) - 0.4)
+
+
+def by_cell(table: pd.DataFrame, columns: Sequence[str], order: Sequence[str]) -> Figure:
+    """`table` has a `cell` column."""
+    figure, panels = _panels(len(columns), 5 if len(order) <= 3 else 3, 2.3 + 0.7 * (len(order) > 3))
+    for axes, column in zip(panels, columns, strict=True):
+        strip(axes, table[column], table["cell"], order)
+        axes.set_title(column)
+    return figure
+
+
+def predictive_checks(checks: pd.DataFrame, order: Sequence[str]) -> Figure:
+    """One panel a cell for accuracy around reversals, and one each for staying and shifting."""
+    curves = checks[checks["statistic"] == "accuracy"]
+    cells = [cell for cell in order if cell in set(curves["cell"])]
+    figure, panels = _panels(len(cells) + 2, 5 if len(cells) <= 3 else 4, 2.5 + 0.5 * (len(order) > 3))
+    for axes, cell in zip(panels, cells, strict=False):
+        own, shade = curves[curves["cell"] == cell], colour(order.index(cell))
+        for _, part in own.groupby(own["trial"] > 0):
+            axes.fill_between(part["trial"], part["low"], part["high"], color=shade, alpha=0.25, lw=0)
+            axes.plot(part["trial"], part["predicted"], color=shade)
+        axes.plot(own["trial"], own["observed"], "o", color="black", ms=3)
+        axes.axvline(0, color=GREY, lw=0.6, ls=":")
+        axes.set(
+            title=cell,
+            xlabel="trial from reversal",
+            ylim=(-0.03, 1.03),
+            xticks=[t for t in (-3, 1, 4, 8) if t >= own["trial"].min()],
+        )
+    if cells:
+        panels[0].set_ylabel("accuracy")
+    for axes, name in zip(panels[len(cells) :], ("win_stay", "lose_shift"), strict=True):
+        own = checks[checks["statistic"] == name].set_index("cell").reindex(order)
+        strip(axes, pd.Series(dtype=float), pd.Series(dtype=str), order)
+        axes.vlines(
+            range(len(order)), own["low"], own["high"], [colour(i) for i in range(len(order))], lw=9, alpha=0.35
+        )
+        axes.plot(range(len(order)), own["observed"], "o", color="black", ms=3.5)
+        axes.set_title(name)
+    return figure
+
+
+def model_comparison(comparison: pd.DataFrame) -> Figure:
+    name = "bic" if "bic" in comparison else "log_evidence"
+    table = comparison.dropna(subset=name)[::-1]
+    figure, (axes,) = _panels(1, 1, 0.8 + 0.27 * len(table), WIDTH * 0.6)
+    gaps = (table[name] - table[name].iloc[-1]).abs()
+    axes.bar_label(
+        axes.barh(table["model"], gaps, color=COLOURS[0], height=0.6),
+        [f"{gap:.3g}" if gap else "best" for gap in gaps],
+        padding=3,
+    )
+    axes.set_xlabel("mean BIC above the best" if name == "bic" else "log evidence below the best (nats)")
+    axes.margins(x=0.12)
+    return figure
+
+
+def forest(differences: pd.DataFrame) -> Figure:
+    """With several factors, their main effects and interactions stand for the many pairs of cells."""
+    if (differences["kind"] != "cells").any():
+        differences = differences[differences["kind"] != "cells"]
+    names = list(differences["comparison"].unique())[:_MAX_FOREST_ROWS]
+    labels = [fill(name, 34) for name in names]
+    height = 0.9 + len(names) * (0.14 + 0.14 * max(label.count("\n") + 1 for label in labels))
+    figure = Figure((WIDTH, height + 0.3), layout="constrained")
+    groups = list(differences.groupby("parameter", sort=False))
+    for axes, (parameter, own) in zip(
+        figure.subplots(1, len(groups), sharey=True, squeeze=False)[0], groups, strict=True
+    ):
+        own = own.set_index("comparison").loc[names]
+        clear = [(own[f"hdi{p}_low"] > 0) | (own[f"hdi{p}_high"] < 0) for p in (95, 75)]
+        shades = list(np.select(clear, [COLOURS[1], COLOURS[0]], GREY))
+        for percent, width in ((95, 1.2), (75, 4)):
+            axes.hlines(range(len(names)), own[f"hdi{percent}_low"], own[f"hdi{percent}_high"], shades, lw=width)
+        axes.plot(own["mean"], range(len(names)), "o", color="white", mec="black", ms=4.5)
+        axes.axvline(0, color="black", lw=0.6)
+        axes.set(title=parameter, ylim=(len(names) - 0.5, -0.5))
+        axes.set_yticks(range(len(names)), labels)
+        axes.locator_params(axis="x", nbins=3)
+    handles = [Line2D([], [], color=shade, lw=4) for shade in (COLOURS[1], COLOURS[0], GREY)]
+    figure.legend(
+        handles, ["95% HDI excludes 0", "only the 75% HDI does", "neither does"], loc="outside lower center", ncols=3
+    )
+    return figure
+
+
+def recovery(recovered: pd.DataFrame) -> Figure:
+    groups = list(recovered[recovered["converged"]].groupby("parameter", sort=False))
+    figure, panels = _panels(len(groups), 5, 2.2)
+    for axes, (name, own) in zip(panels, groups, strict=True):
+        axes.plot(own["truth"], own["mean"], "o", color=COLOURS[0], alpha=0.4, ms=3, mew=0, rasterized=len(own) > 2000)
+        axes.axline((own["truth"].mean(),) * 2, slope=1, color="black", lw=0.6)
+        axes.set(title=name, xlabel="true", ylabel="recovered")
+    return figure
+
+
+def trials_by_run(runs: Sequence[tuple[str, pd.DataFrame]]) -> Figure:
+    """Shifts, outcomes, and the model's probability of a shift. Laid out by hand, as there is one for each person."""
+    height = 0.55 + 1.0 * len(runs)
+    figure = Figure((WIDTH, height))
+    margins = {"left": 0.06, "right": 0.99, "bottom": 0.45 / height, "top": 1 - 0.22 / height, "hspace": 0.32}
+    longest = max(len(trials) for _, trials in runs)
+    for axes, (name, trials) in zip(
+        figure.subplots(len(runs), squeeze=False, gridspec_kw=margins)[:, 0], runs, strict=True
+    ):
+        number = np.arange(1, len(trials) + 1)
+        for kind, shade, marker in (("win", COLOURS[0], "o"), ("loss", COLOURS[1], "x")):
+            at = (trials["trial_type"] == kind).to_numpy()
+            axes.plot(
+                number[at],
+                (trials["this_choice"] == "shift")[at],
+                marker,
+                color=shade,
+                ms=3,
+                mew=0.9 * (kind == "loss"),
+            )
+        missed = number[trials["trial_type"] == "missed"]
+        axes.plot(missed, np.full(len(missed), 0.5), "|", color="black", ms=7)
+        if "stay_probability" in trials:
+            axes.plot(number, 1 - trials["stay_probability"], color=COLOURS[2], lw=1)
+        if "best" in trials and "context" not in trials:
+            best = trials["best"].ffill()
+            axes.vlines(number[(best != best.shift()) & best.shift().notna()] - 0.5, -0.1, 1.1, GREY, lw=0.5, ls=":")
+        axes.text(0, 1.03, name, transform=axes.transAxes, va="bottom", size=8)
+        axes.set(ylim=(-0.12, 1.12), xlim=(0, longest + 1), xticks=[])
+        axes.set_yticks([0, 1], ["stay", "shift"])
+    axes.set_xticks(np.linspace(1, longest, 7).round())
+    axes.set_xlabel("trial")
+    return figure
+
+
+def _panels(count: int, most: int, height: float, width: float = WIDTH) -> tuple[Figure, list[Axes]]:
+    rows = -(-count // most)
+    columns = -(-count // rows)
+    figure = Figure((min(width, 3.2 * columns) if most > 1 else width, height * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]

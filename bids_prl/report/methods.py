@@ -1,0 +1,170 @@
+"""A methods section, from the settings that were really used."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from bids_prl import __version__
+from bids_prl.cohort import Cohort
+from bids_prl.derivatives.results import Record, Results
+from bids_prl.study import Study
+
+_REFERENCES = {
+    "Zühlsdorff et al. 2023": "Zühlsdorff K, Verdejo-Román J, Clark L, et al. (2023). Computational modeling of "
+    "reinforcement learning and functional neuroimaging of probabilistic reversal dissociates compulsive behaviors in "
+    "Gambling and Cocaine Use Disorders.",
+    "Lesage et al. 2017": "Lesage E, Aronson SE, Sutherland MT, et al. (2017). Neural signatures of cognitive "
+    "flexibility and reward sensitivity following nicotinic receptor stimulation in dependent smokers. "
+    "JAMA Psychiatry.",
+    "Hoffman and Gelman 2014": "Hoffman MD, Gelman A (2014). The No-U-Turn sampler. Journal of Machine "
+    "Learning Research.",
+    "Carpenter et al. 2017": "Carpenter B, Gelman A, Hoffman MD, et al. (2017). Stan: a probabilistic programming "
+    "language. Journal of Statistical Software.",
+    "Vehtari et al. 2021": "Vehtari A, Gelman A, Simpson D, et al. (2021). Rank-normalization, folding, and "
+    "localization: an improved R-hat for assessing convergence of MCMC. Bayesian Analysis.",
+    "Meng and Schilling 2002": "Meng XL, Schilling S (2002). Warp bridge sampling. Journal of Computational and "
+    "Graphical Statistics.",
+    "Esteban et al. 2019": "Esteban O, Markiewicz CJ, Blair RW, et al. (2019). fMRIPrep: a robust preprocessing "
+    "pipeline for functional MRI. Nature Methods.",
+    "Abraham et al. 2014": "Abraham A, Pedregosa F, Eickenberg M, et al. (2014). Machine learning for neuroimaging "
+    "with scikit-learn. Frontiers in Neuroinformatics.",
+    "Woolrich et al. 2004": "Woolrich MW, Behrens TEJ, Beckmann CF, et al. (2004). Multilevel linear modelling for "
+    "FMRI group analysis using Bayesian inference. NeuroImage.",
+    "Winkler et al. 2014": "Winkler AM, Ridgway GR, Webster MA, et al. (2014). Permutation inference for the general "
+    "linear model. NeuroImage.",
+    "Friston et al. 1994": "Friston KJ, Worsley KJ, Frackowiak RSJ, et al. (1994). Assessing the significance of focal "
+    "activations using their spatial extent. Human Brain Mapping.",
+    "Cox et al. 2017": "Cox RW, Chen G, Glen DR, et al. (2017). FMRI clustering in AFNI: false-positive rates redux. "
+    "Brain Connectivity.",
+    "Nichols et al. 2005": "Nichols T, Brett M, Andersson J, et al. (2005). Valid conjunction inference with the "
+    "minimum statistic. NeuroImage.",
+}
+
+
+# By the value of an option.
+_WORDS = {
+    "link": "logit, log or identity scale",
+    "natural": "natural scale, clipped to its bounds",
+    "nutpie": "nutpie",
+    "stan": "Stan (Carpenter et al. 2017)",
+    "nested": "nested importance sampling",
+    "bridge": "warp-III bridge sampling (Meng and Schilling 2002)",
+    "map": "maximum a posteriori",
+    "ml": "maximum likelihood",
+    "lesage": "the objective of Lesage et al. 2017, which weighs stays and shifts equally",
+    "spm": "SPM",
+    "glover": "Glover",
+    "arma": "prewhitened with an ARMA(1,1) model",
+    "ar1": "prewhitened with an AR(1) model",
+    "ols": "not prewhitened",
+    "least squares": "least squares with {variances} variances for groups",
+    "mixed": "mixed effects with first-level variances (REML; Woolrich et al. 2004)",
+    "permutation": "{permutations} sign flips of the reduced model's residuals (Winkler et al. 2014)",
+    "random fields": "Gaussian random field theory (Friston et al. 1994)",
+    "monte carlo": "{permutations} simulated fields with a fitted long-tailed autocorrelation (Cox et al. 2017)",
+}
+
+
+@dataclass
+class Methods:
+    paragraphs: list[str] = field(default_factory=list)
+
+    @property
+    def references(self) -> list[str]:
+        return sorted(
+            text for key, text in _REFERENCES.items() if any(key in paragraph for paragraph in self.paragraphs)
+        )
+
+
+def methods_text(
+    study: Study, results: Results, cohort: Cohort, comparison: pd.DataFrame, group: Record | None
+) -> Methods:
+    parts = [_models(results, comparison), *([_first_level(group), _group_level(group, cohort)] if group else [])]
+    return Methods([_behaviour(study, cohort), *(" ".join(filter(None, words)) for words in parts)])
+
+
+def _behaviour(study: Study, cohort: Cohort) -> str:
+    terms = f" by {_and(cohort.factors)}" * bool(cohort.factors) + f", adjusting for {_and(cohort.covariates)}," * bool(
+        cohort.covariates
+    )
+    tests = (
+        f" They were tested{terms} with linear models, which had a random intercept where people had several sessions."
+    )
+    excluded = " Sessions that failed the engagement checks were excluded." * (study.behavior.engagement == "exclude")
+    return (
+        f"Data of {cohort.person.max() + 1} participants were analysed with bids_prl {__version__}. Conventional "
+        f"measures followed Lesage et al. 2017, with a criterion of {study.behavior.criterion} correct choices in a "
+        f"row.{tests * bool(terms)}{excluded}"
+    )
+
+
+def _models(results: Results, comparison: pd.DataFrame) -> Iterator[str]:
+    details, options = results.fit.details, results.fit.details["Settings"]["fit"]
+    pooled, several = options["pooling"] != "none", len(comparison) > 1
+    yield f"We fitted {_and(list(comparison['model']))}."
+    yield f"Missed trials were skipped, and values were reset with each {options['reset']}."
+    if pooled:
+        draws = comparison["draws"] // options["chains"]
+        yield "Fits were hierarchical (Zühlsdorff et al. 2023), with participants normal about their cell's mean on the"
+        yield f"{_WORDS[options['scale']]}. Posteriors were sampled by NUTS (Hoffman and Gelman 2014) in"
+        yield f"{_WORDS[details['Engine']]}, with {options['chains']} chains of"
+        yield f"{' to '.join(map(str, sorted({draws.min(), draws.max()})))} draws. Convergence required R-hat < 1.05,"
+        yield "bulk ESS > 200 (Vehtari et al. 2021) and under 0.5% divergences;"
+        yield f"{comparison['converged'].sum()} of {len(comparison)} fits met this."
+        yield f"Marginal likelihoods were estimated by {_WORDS[comparison['method'][0]]}."
+    else:
+        yield f"Each session was fitted alone, by {_WORDS[options['objective']]}, with ten starts of L-BFGS."
+        yield "Erratic estimates were excluded." * (options["erratic"] == "exclude")
+        yield "Models were compared by paired t-tests of BIC averaged within participants." * several
+    if results.model:
+        why = "had the most evidence" if several and not options["regressors"] else "the study description named"
+        yield f"Trial-wise values came from {results.model}, which {why}."
+    if results.model and options["objective"] == "map":
+        form = "{name} ~ {family}({prior[0]:g}, {prior[1]:g})" + " with sd ~ half-normal({spread:g})" * pooled
+        yield f"Its priors were {'; '.join(form.format(**prior) for prior in details['Priors'])}."
+
+
+def _first_level(group: Record) -> Iterator[str]:
+    options = group["FirstLevel"]
+    drift = {
+        "cosine": f"cosines slower than {options['high_pass']:g} s",
+        "polynomial": f"a polynomial of order {options['drift_order']}",
+        "none": "a constant",
+    }[options["drift"]]
+    yield "Images were preprocessed with fMRIPrep (Esteban et al. 2019)."
+    yield "Volumes not at steady state" if options["discard"] is None else f"The first {options['discard']} volumes"
+    yield f"were discarded, and the rest smoothed at {options['smoothing']:g} mm FWHM and scaled to percent change."
+    if options["motion"] == "exclude":
+        yield "Runs in which over 10% of volumes had FD > 0.5 mm or standardised DVARS > 1.5 were excluded."
+    yield from (f"The design {name} had the regressors {_and(terms)}." for name, terms in group["Regressors"].items())
+    if group["UsesValues"]:
+        source = "one parameter set for the whole cohort" if group["CohortValues"] else "each participant's own fit"
+        yield f"Modulators came from {source}."
+    yield f"Regressors were convolved with the {_WORDS[options['hrf']]} response"
+    yield "and its time derivative" * options["derivative"]
+    yield f"and were not orthogonalised. Nuisance terms were {_and([*options['confounds'], drift])}."
+    yield f"Runs were {_WORDS[options['noise']]}, fitted with nilearn (Abraham et al. 2014), and combined within"
+    yield "sessions by precision-weighted fixed effects."
+
+
+def _group_level(group: Record, cohort: Cohort) -> Iterator[str]:
+    options = group["Settings"]
+    adjusted = f", adjusting for {_and(cohort.covariates)}" * bool(cohort.covariates)
+    yield f"Group tests used {_WORDS[options['estimator']].format(**options)}{adjusted}, at voxels covered in"
+    yield f"{options['coverage']:.0%} of participants."
+    yield "Effects of conditions were tested on each participant's own contrast of sessions." * bool(cohort.within)
+    yield f"Clusters were {options['connectivity']}-connected voxels of one sign with |Z| > {options['cluster_z']:g}."
+    yield f"Their {options['statistic']} was corrected by {_WORDS[options['correction']].format(**options)}, at"
+    yield f"family-wise p < {options['alpha']:g} for both signs together. There was no correction across tests."
+    if group["SmallVolume"]:
+        threshold = options["small_volume_z"] or options["cluster_z"]
+        yield f"A small volume ({group['SmallVolume']}) was also searched, at |Z| > {threshold:g}."
+    if group["Conjunctions"]:
+        yield "Conjunctions used the minimum statistic, against the conjunction null (Nichols et al. 2005)."
+    if group["Atlases"]:
+        yield f"Regions were named from: {'; '.join(group['Atlases'])}."
+
+
+def _and(words: list[str] | tuple[str, ...]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,0 +1,179 @@
+"""The study's page."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from bids_prl.behavior.measures import TESTED
+from bids_prl.cohort import Cohort
+from bids_prl.dataset.layout import parse_entities
+from bids_prl.derivatives import names
+from bids_prl.derivatives.formats import Files
+from bids_prl.derivatives.results import Results
+from bids_prl.errors import listed
+from bids_prl.report import behavior_figures as figures
+from bids_prl.report.brain_figures import cluster_figure, template
+from bids_prl.report.methods import methods_text
+from bids_prl.report.page import Page
+from bids_prl.study import Study
+
+_HIGH_INFLATION = 5
+_MUCH_CLIPPING = 0.05
+_FIGURES_AT_MOST = 120  # keeps the page quick to open
+
+
+def overview_page(results: Results, cohort: Cohort, study: Study, people: list[str]) -> Files:
+    page, model = Page(f"task-{results.task}"), results.model
+    tables = {
+        name: results.cohort_table(name)
+        for name in ("measures", "exclusions", "demographics", "anova", "comparison", "pairs", "confusion")
+    }
+    own = ("population", "differences", "checks", "recovery", "recovered", "desc-agents_summary", "anova")
+    tables |= {f"model_{name}".replace("-", "_"): results.cohort_table(name, model) if model else None for name in own}
+    measures, comparison, order = tables["measures"], tables["comparison"], list(cohort.cells.index)
+    assert measures is not None
+    assert comparison is not None
+
+    analysed = _with_cells(measures, cohort)
+    columns = [name for name in TESTED if name in analysed and analysed[name].notna().any()]
+    drawings = {"measures": figures.by_cell(analysed, columns, order)}
+    if comparison.filter(["log_evidence", "bic"]).count().max() > 1:
+        drawings["comparison"] = figures.model_comparison(comparison)
+    if model:
+        estimates = results.fit.estimates(model)
+        parameters = list(estimates.columns.drop(["participant_id", "session"], errors="ignore"))
+        drawings["parameters"] = figures.by_cell(_with_cells(estimates, cohort), parameters, order)
+    for name, draw in (
+        ("checks", lambda t: figures.predictive_checks(t, order)),
+        ("differences", figures.forest),
+        ("recovered", figures.recovery),
+    ):
+        if (
+            (table := tables[f"model_{name}"]) is not None
+            and len(table)
+            and table.get("converged", pd.Series(True)).any()
+        ):
+            drawings[name] = draw(table)
+    imaging = _imaging(results, page, cohort)
+    flagged = measures.dropna(subset="engagement")
+    content = {
+        "task": results.task,
+        "model": model,
+        "pooled": study.fit.pooling != "none",
+        "cells": cohort.table["participant_id"].groupby(cohort.cells.index[cohort.cell]).nunique(),
+        "analysed": analysed,
+        "flagged": flagged.filter(["participant_id", "session", "win_stay", "failed_reversals", "engagement"]),
+        "tables": tables,
+        "figures": {name: page.drawing(name, figure) for name, figure in drawings.items()},
+        "imaging": imaging,
+        "findings": _findings(tables),
+        "attention": [*results.fit.details["Caveats"], *_attention(tables, flagged, imaging)],
+        "methods": methods_text(study, results, cohort, comparison, imaging and imaging["record"]),
+        "people": people,
+    }
+    return page.finish("report.html", "overview.html", **content)
+
+
+def _with_cells(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+    """One row for each person and cell that was analysed."""
+    rows = table.merge(cohort.table[cohort.keys].assign(cell=cohort.cells.index[cohort.cell]))
+    return rows.groupby(["participant_id", "cell"], as_index=False).mean(numeric_only=True)
+
+
+def _findings(tables: dict[str, Any]) -> dict[str, Any]:
+    """The tests that pass, and how many there were."""
+    differences, found = tables["model_differences"], {}
+    if differences is not None and len(differences):
+        effects = differences[differences["kind"] != "cells"] if (differences["kind"] != "cells").any() else differences
+        found["differences"] = effects[(effects["hdi95_low"] > 0) | (effects["hdi95_high"] < 0)], len(effects)
+    for name in ("anova", "model_anova"):
+        if tables[name] is not None and len(tests := tables[name].query("kind != 'contrast'").dropna(subset="p")):
+            found[name] = tests[tests["p"] < 0.05], len(tests)
+    return found
+
+
+def _attention(tables: dict[str, Any], flagged: pd.DataFrame, imaging: dict[str, Any] | None) -> Iterator[str]:
+    exclusions, checks = tables["exclusions"], tables["model_checks"]
+    if len(people := exclusions["participant_id"].dropna().unique()):
+        yield f"Left out in whole or in part (see Participants): {listed(people)}."
+    if skipped := exclusions["participant_id"].isna().sum():
+        yield f"{skipped} tests could not be run (see Participants)."
+    if len(flagged):
+        yield f"Possibly not engaged with the task: {listed(flagged['participant_id'].unique())}."
+    if (clipped := tables["comparison"].get("clipped", pd.Series(0.0)).max()) > _MUCH_CLIPPING:
+        yield f"Up to {clipped:.0%} of a parameter's draws were clipped to a bound. The link scale avoids that."
+    if checks is not None and (outside := ~checks["observed"].between(checks["low"], checks["high"])).mean() > 0.25:
+        yield f"The model misses {outside.sum()} of {len(checks)} predictive checks, so it fits behaviour only in part."
+    if imaging and len(moved := imaging["moved"]):
+        yield f"Much motion in {len(moved)} runs, of {listed(moved['participant_id'].unique())}."
+    if imaging and len(high := imaging["inflation"].query(f"largest > {_HIGH_INFLATION}")["contrast"]):
+        yield f"Estimated poorly, with variance inflation above {_HIGH_INFLATION} in some runs: {listed(high)}."
+
+
+def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | None:
+    if (found := results.group()) is None:
+        return None
+    prefix, record = found
+    tests, runs, diagnostics = (results.table(f"{prefix}_{name}.tsv") for name in ("tests", "runs", "diagnostics"))
+    assert tests is not None
+    assert runs is not None
+    assert diagnostics is not None
+    space, contrasts, drawn = parse_entities(prefix)["space"], {}, 0
+    for contrast, rows in tests.groupby("contrast", sort=False):
+        shown = []
+        for test in rows[rows["clusters"] > 0].to_dict("records"):
+            shown.append(test | _test(results, page if drawn < _FIGURES_AT_MOST else None, prefix, space, test))
+            drawn += 1
+        contrasts[contrast] = {"shown": shown, "empty": rows[rows["clusters"] == 0].to_dict("records")}
+    inflation = diagnostics[diagnostics["kind"] == "contrast"].groupby("name", sort=False)["vif"]
+    people = cohort.by_person()
+    motion = _with_cells(runs, people).rename(
+        columns={"mean_fd": "mean FD (mm)", "moved": "share of volumes with motion"}
+    )
+    measured = runs["mean_fd"].notna().any()
+    return {
+        "record": record,
+        "space": space,
+        "tests": tests,
+        "contrasts": contrasts,
+        "people": runs["participant_id"].nunique(),
+        "moved": runs[runs["flagged"].eq(True)].filter(["participant_id", "run", "mean_fd", "moved"]),
+        "motion": page.drawing(
+            "motion",
+            figures.by_cell(motion, ["mean FD (mm)", "share of volumes with motion"], list(people.cells.index)),
+        )
+        if measured
+        else None,
+        "inflation": inflation.agg(median="median", largest="max", runs="count").round(1).reset_index(names="contrast"),
+    }
+
+
+def _test(results: Results, page: Page | None, prefix: str, space: str, test: dict[str, Any]) -> dict[str, Any]:
+    contrast, label, small = test["contrast"], str(test["test"]), test["search"] == "small volume"
+    clusters, regions, effects = (
+        results.table(names.table_of_test(prefix, contrast, label, suffix, "smallVolume" * small))
+        for suffix in ("clusters", "regions", "effects")
+    )
+    assert clusters is not None
+    picture = None
+    if page:
+        root = results.output.root
+        image = nib.Nifti1Image.from_filename(
+            root / names.statmap(prefix, contrast, "z", label, "thresholded" + "SmallVolume" * small)
+        )
+        z = nib.Nifti1Image.from_filename(root / names.statmap(prefix, contrast, "z", label))
+        background = template(space) or nib.Nifti1Image((z.get_fdata() != 0).astype(np.float32), z.affine)
+        parameter = test["slope"] if effects is not None and f"fitted_{test['slope']}" in effects else None
+        figure = cluster_figure(image, background, clusters, effects, parameter)
+        picture = page.photograph(
+            f"space-{space}_contrast-{contrast}_test-{label}{'_desc-smallVolume' * small}_map", figure
+        )
+    return {
+        "picture": picture,
+        "table": clusters.drop(columns=["mass", "mean_z"]),
+        "regions": regions,
+        "effects": effects is not None,
+    }

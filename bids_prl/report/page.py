@@ -1,0 +1,130 @@
+"""A page under construction: its figures, its tables and its template."""
+
+import base64
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from io import BytesIO
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+from PIL import Image
+
+from bids_prl import __version__
+from bids_prl.derivatives.formats import Files
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+GREY = "#666666"
+WIDTH = 9.0  # inches
+
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar in a user's label is a dollar
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bids_prl",
+    "pdf.fonttype": 42,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+}
+_SCREEN_PIXELS = 1300
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str  # a data URI
+    file: str | None = None
+
+
+@dataclass
+class Page:
+    """Figures are embedded, and also saved under figures/."""
+
+    stem: str
+    files: Files = field(default_factory=dict)
+
+    def drawing(self, name: str, figure: Figure, pdf: bool = True) -> Picture:
+        stem = f"figures/{self.stem}_{name}"
+        self.files[f"{stem}.svg"] = _saved(
+            figure, format="svg", metadata={"Date": None, "Creator": None, "Type": None, "Format": None}
+        )
+        if pdf:
+            figure.set_layout_engine("none")  # already laid out
+            self.files[f"{stem}.pdf"] = _saved(figure, format="pdf", metadata={"CreationDate": None})
+        return Picture(_uri("svg+xml", self.files[f"{stem}.svg"]), f"{stem}.{'pdf' if pdf else 'svg'}")
+
+    def photograph(self, name: str, figure: Figure) -> Picture:
+        """Saved at print resolution, and embedded smaller."""
+        file = f"figures/{self.stem}_{name}.png"
+        self.files[file] = _saved(figure, format="png", dpi=300, pil_kwargs={"compress_level": 2})
+        image = Image.open(BytesIO(self.files[file])).convert("RGB")
+        image.reduce(round(image.width / _SCREEN_PIXELS)).save(buffer := BytesIO(), "JPEG", quality=80)
+        return Picture(_uri("jpeg", buffer.getvalue()), file)
+
+    def finish(self, name: str, template: str, **content: Any) -> Files:
+        html = _environment().get_template(template).render(version=__version__, **content)
+        return self.files | {name: html.encode()}
+
+
+def raster(colours: np.ndarray) -> Picture:
+    """An array of RGB values from 0 to 1, which the page stretches."""
+    Image.fromarray((255 * colours[..., :3]).astype(np.uint8)).save(buffer := BytesIO(), "PNG", compress_level=3)
+    return Picture(_uri("png", buffer.getvalue()))
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the embedded text itself
+        yield
+
+
+def shown(value: Any) -> str:
+    """A cell for reading. The files have every digit.
+
+    >>> [shown(value) for value in (-10526.81, 0.04567, 3e-9, 12.0, True, None)]
+    ['−10526.8', '0.046', '< 0.001', '12', 'yes', '']
+    """
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    value = float(value)
+    if 0 < value < 0.0005:
+        return "< 0.001"
+    digits = 0 if value == round(value) else 1 if abs(value) >= 100 else 2 if abs(value) >= 10 else 3
+    return f"{value:.{digits}f}".replace("-", "−")
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
+    figure.savefig(buffer := BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def _uri(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bids_prl.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters["shown"] = shown
+    environment.tests["numeric"] = lambda column: pd.api.types.is_numeric_dtype(column) and column.dtype != bool
+    return environment

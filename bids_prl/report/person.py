@@ -1,0 +1,95 @@
+"""One person's page."""
+
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from bids_prl.dataset.layout import parse_entities
+from bids_prl.derivatives import names
+from bids_prl.derivatives.formats import Files
+from bids_prl.derivatives.results import Record, Results
+from bids_prl.glm.motion import MAX_FD
+from bids_prl.glm.regressors import with_stays_and_shifts
+from bids_prl.report.behavior_figures import trials_by_run
+from bids_prl.report.brain_figures import MOSAIC_Z, mosaics, template
+from bids_prl.report.page import Page, raster
+
+_RUNS_IN_A_FIGURE = 12
+
+
+def person_page(
+    results: Results, person: str, trials: pd.DataFrame, summary: dict[str, Any], sessions: dict[str, Record]
+) -> Files:
+    """`summary` has this person's `measures`, `parameters` and `exclusions`."""
+    page, runs = Page(f"{person}_task-{results.task}"), []
+    for key, own in trials.groupby("run", sort=False):
+        table = results.fit.table(names.trial_table(str(key))) if results.model else own
+        runs.append((_short(str(key).rpartition("/")[2]) or "the one run", with_stays_and_shifts(table)))
+    figures = [
+        page.drawing(f"part-{number}_trials", trials_by_run(runs[first : first + _RUNS_IN_A_FIGURE]), pdf=False)
+        for number, first in enumerate(range(0, len(runs), _RUNS_IN_A_FIGURE), 1)
+    ]
+    left_out = pd.concat([summary["exclusions"], *(pd.DataFrame(record["Exclusions"]) for record in sessions.values())])
+    return page.finish(
+        f"{person}.html",
+        "person.html",
+        **(summary | {"exclusions": left_out.filter(["item", "reason"])}),
+        person=person,
+        task=results.task,
+        model=results.model,
+        figures=figures,
+        sessions=[_session(results, prefix, record) for prefix, record in sessions.items()],
+        max_fd=MAX_FD,
+        mosaic_z=MOSAIC_Z,
+    )
+
+
+def _session(results: Results, prefix: str, record: Record) -> dict[str, Any]:
+    root, folder, entities = results.output.root, prefix.rpartition("/")[0], parse_entities(prefix.rpartition("/")[2])
+    contrasts, diagnostics = list(record["DegreesOfFreedom"]), pd.DataFrame(record["Diagnostics"])
+    session: dict[str, Any] = {"name": _short(prefix.rpartition("/")[2]), "maps": [], "runs": [], "inflation": None}
+    if contrasts:
+        maps = [nib.Nifti1Image.from_filename(root / names.statmap(prefix, contrast, "z")) for contrast in contrasts]
+        strips, session["heights"] = mosaics(
+            [nib.Nifti1Image(m.get_fdata(dtype=np.float32), m.affine) for m in maps], template(entities["space"])
+        )
+        session["maps"] = list(zip(contrasts, map(raster, strips), strict=True))
+    if len(diagnostics):
+        own = diagnostics[diagnostics["kind"] == "contrast"].assign(
+            run=lambda table: table["run"].map(_short), contrast=lambda t: t["name"]
+        )
+        session["inflation"] = (
+            own.pivot(index="contrast", columns="run", values="vif").astype(float).round(1).reset_index()
+        )
+    for run in record["Runs"]:
+        key = f"{folder}/{run['run']}"
+        view = run | {"name": _short(run["run"]) or "The run", "carpet": None, "designs": []}
+        if (name := names.carpet(key, entities["space"])) in record["Files"]:
+            rows = np.load(root / name, allow_pickle=False).astype(float)
+            top = max(2 * MAX_FD, float(np.nanmax(rows[0], initial=0)))
+            view["trace"] = " ".join(
+                f"{i + 0.5},{top - value:.3f}" for i, value in enumerate(rows[0]) if np.isfinite(value)
+            )
+            view |= {"carpet": raster(np.clip(0.5 + rows[1:, :, None] / 5, 0, 1).repeat(3, axis=2)), "top": top}
+            view["designs"] = [_design(results, key, design) for design in diagnostics["design"].unique()]
+        session["runs"].append(view)
+    return session
+
+
+def _design(results: Results, run: str, name: str) -> dict[str, Any]:
+    """Time runs across, as in the carpet. Drifts are left out."""
+    matrix = results.table(names.design_table(run, name))
+    assert matrix is not None
+    matrix = matrix.loc[:, ~matrix.columns.str.fullmatch(r"drift_\d+|constant")].astype(float)
+    scaled = ((matrix - matrix.min()) / (matrix.max() - matrix.min())).fillna(0.5).to_numpy().T
+    return {
+        "name": name,
+        "columns": list(matrix),
+        "picture": raster(scaled[..., None].repeat(3, axis=2)) if scaled.size else None,
+    }
+
+
+def _short(stem: str) -> str:
+    return " ".join(part for part in stem.split("_") if not part.startswith(("sub-", "task-")))

@@ -1,0 +1,73 @@
+"""The pages of a job: its own people's and, unless it is a participant job, the study's."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+
+from bids_prl import __version__
+from bids_prl.derivatives import names
+from bids_prl.derivatives.formats import Files, digest, tsv_text
+from bids_prl.derivatives.results import Results
+from bids_prl.progress import progress_bar
+from bids_prl.stages.inputs import Inputs
+
+log = logging.getLogger(__name__)
+
+
+def write_reports(inputs: Inputs, results: Results, overview: bool) -> None:
+    job, output = inputs.job, results.output
+    everyone = list(inputs.measures["participant_id"].unique())
+    trials = dict(list(inputs.trials.groupby("participant_id")))
+    exclusions = pd.DataFrame(results.fit.details["Exclusions"], columns=["participant_id", "item", "reason"])
+    parameters = (
+        results.fit.table(names.cohort_table(inputs.task, "parameters", results.model))
+        if results.model
+        else exclusions[:0]
+    )
+    pages: dict[str, tuple[str, Callable[[], Files]]] = {}
+    for person in everyone if overview or not job.participants else [p for p in job.participants if p in everyone]:
+        tables = {"measures": inputs.measures, "parameters": parameters, "exclusions": exclusions}
+        summary = {name: table[table["participant_id"] == person] for name, table in tables.items()}
+        sessions = results.sessions(person)
+        key = digest(
+            results.fit.hash_for(person),
+            list(map(tsv_text, summary.values())),
+            [r["Key"] for r in sessions.values()],
+            __version__,
+        )
+        pages[person] = key, partial(_person, results, person, trials.get(person, inputs.trials[:0]), summary, sessions)
+    if overview:
+        steps = [output.record(names.cohort_record(inputs.task, step)) or {} for step in ("conventional", "checks")]
+        left_out, group = results.cohort_table("exclusions"), results.group()
+        key = digest(
+            [step.get("Key") for step in steps],
+            left_out is not None and tsv_text(left_out),
+            group and group[1]["Key"],
+            everyone,
+        )
+        pages["report"] = key, partial(_overview, results, inputs, everyone)
+    stale = {name: page for name, page in pages.items() if not output.is_current(names.page_record(name), page[0])}
+    with progress_bar("Reports", len(stale)) as bar:
+        for name, (key, make) in stale.items():
+            output.publish(names.page_record(name), key, make(), {})
+            bar.update()
+    if overview:
+        log.info("The report is %s", output.root / "report.html")
+
+
+def _person(*arguments: object) -> Files:
+    from bids_prl.report.page import styled  # matplotlib is slow to import
+    from bids_prl.report.person import person_page
+
+    with styled():
+        return person_page(*arguments)  # type: ignore[arg-type]
+
+
+def _overview(results: Results, inputs: Inputs, people: list[str]) -> Files:
+    from bids_prl.report.overview import overview_page
+    from bids_prl.report.page import styled
+
+    with styled():
+        return overview_page(results, inputs.cohort, inputs.job.study, people)
