@@ -77,7 +77,7 @@ class FitOptions(Section):
     """Markov chains."""
     draws: int = Field(default=2000, ge=100, le=100_000)
     """Draws in each chain at the first attempt."""
-    max_draws: int = Field(default=12_500, ge=100, le=100_000)
+    max_draws: int = Field(default=25_000, ge=100, le=100_000)
     """A fit that has not converged is sampled again for longer, up to this many draws in each chain."""
     target_accept: float = Field(default=0.9, gt=0.5, lt=1)
     """The sampler's target acceptance rate at the first attempt."""

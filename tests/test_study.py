@@ -5,6 +5,7 @@ import pytest
 
 from bids_prl.study import Study
 from bids_prl.study_file import load_study, option_types, sections_in, shipped_descriptions
+from scripts.document_options import MARKER, PAGE, SECTIONS, meanings, tables
 
 ROOT = Path(__file__).parents[1]
 
@@ -17,9 +18,18 @@ def all_sections(section=Study, seen=()):
                 yield from all_sections(inner, (*seen, section))
 
 
-def test_every_option_is_in_the_manual():
-    manual = (ROOT / "docs/study-description.md").read_text()
-    assert [name for section in all_sections() for name in option_types(section) if f"| `{name}` |" not in manual] == []
+def test_the_manual_lists_every_option_as_the_code_defines_it():
+    assert PAGE.read_text().partition(MARKER)[2] == tables(), "run scripts/document_options.py"
+    assert set(all_sections()) == set(SECTIONS.values())
+    for section in set(all_sections()) - {Study}:
+        assert list(meanings(section)) == list(option_types(section))
+
+
+def test_the_manuals_python_runs():
+    assert (ROOT / "docs/forgetful.py").read_text() in (ROOT / "docs/models.md").read_text()
+    (code,), scope = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL), {}
+    exec(code, scope)
+    assert scope["sticky"].differences.set_index("parameter")["hdi95_low"]["kappa_stim"] > 0
 
 
 @pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.md")), ids=lambda path: path.name)

@@ -19,7 +19,7 @@ class Method:
     objective: Literal["map", "ml", "lesage"] = "map"
     erratic: Literal["flag", "exclude"] = "flag"
     engine: Literal["nutpie", "stan"] = "nutpie"
-    max_draws: int = 12_500
+    max_draws: int = 25_000
     sampling: Sampling = field(default_factory=Sampling)
     progress: bool = True
 

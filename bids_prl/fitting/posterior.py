@@ -75,7 +75,7 @@ class Posterior:
 
 
 def sample_posterior(
-    model: Hierarchy, sampling: Sampling, engine: Engine = sample_with_nutpie, max_draws: int = 12_500
+    model: Hierarchy, sampling: Sampling, engine: Engine = sample_with_nutpie, max_draws: int = 25_000
 ) -> Posterior:
     """Choose the centring from a pilot, then sample until the checks pass or nothing more can be tried."""
     centring = model.terms.centring

@@ -14,13 +14,19 @@ from bids_prl.report.page import COLOURS, GREY, WIDTH, colour
 _MAX_FOREST_ROWS = 28
 
 
-def strip(axes: Axes, values: pd.Series, cells: pd.Series, order: Sequence[str]) -> None:
-    """Everyone's value by cell, with the mean and its standard error."""
+def strip(
+    axes: Axes, values: pd.Series, cells: pd.Series, order: Sequence[str], means: pd.DataFrame | None = None
+) -> None:
+    """Everyone's value by cell, with the mean and its standard error or, from `means`, its 95% HDI."""
     rng = np.random.default_rng(0)
     for i, cell in enumerate(order):
         own = values[cells == cell].dropna().astype(float)
         axes.plot(i + rng.uniform(-0.22, 0.22, len(own)), own, "o", color=colour(i), alpha=0.55, ms=3.2, mew=0)
-        if len(own):
+        if means is not None:
+            mean, low, high = means.loc[cell, ["mean", "hdi95_low", "hdi95_high"]]
+            axes.plot([i, i], [low, high], color="black", lw=1.2)
+            axes.plot(i, mean, "_", color="black", ms=13)
+        elif len(own):
             axes.errorbar(i, own.mean(), own.sem() if len(own) > 1 else 0, fmt="_", color="black", ms=13, lw=1.2)
     crowded = sum(map(len, order)) > 11 * axes.get_position().width * axes.figure.bbox.width / 100
     axes.set_xticks(range(len(order)), order)
@@ -29,12 +35,17 @@ def strip(axes: Axes, values: pd.Series, cells: pd.Series, order: Sequence[str])
     axes.set_xlim(-0.6, len(order) - 0.4)
 
 
-def by_cell(table: pd.DataFrame, columns: Sequence[str], order: Sequence[str]) -> Figure:
-    """`table` has a `cell` column."""
+def by_cell(
+    table: pd.DataFrame, columns: Sequence[str], order: Sequence[str], population: pd.DataFrame | None = None
+) -> Figure:
+    """`table` has a `cell` column. Pooled estimates are too alike for a standard error, so they need `population`."""
     figure, panels = _panels(len(columns), 5 if len(order) <= 3 else 3, 2.3 + 0.7 * (len(order) > 3))
     for axes, column in zip(panels, columns, strict=True):
-        strip(axes, table[column], table["cell"], order)
+        means = None if population is None else population[population["parameter"] == column].set_index("cell")
+        strip(axes, table[column], table["cell"], order, means)
         axes.set_title(column)
+        if not table[column].any():
+            axes.set_ylim(-0.03, 1)
     return figure
 
 
@@ -137,7 +148,7 @@ def trials_by_run(runs: Sequence[tuple[str, pd.DataFrame]]) -> Figure:
             at = (trials["trial_type"] == kind).to_numpy()
             axes.plot(
                 number[at],
-                (trials["this_choice"] == "shift")[at],
+                trials["this_choice"].map({"stay": 0, "shift": 1, "none": 0.5})[at],
                 marker,
                 color=shade,
                 ms=3,

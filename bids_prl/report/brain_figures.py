@@ -46,7 +46,13 @@ def cluster_figure(
     parameter: str | None,
 ) -> Figure:
     """Slices through the largest clusters, and below them each person's effect in those."""
-    largest, height = clusters[:_CLUSTERS_SHOWN], 1.9 if effects is None else 4.1
+    # Room for a legend or for slanted labels.
+    foot = (
+        0.85
+        if effects is not None and (parameter or len(effects[["group", "condition"]].drop_duplicates()) > 3)
+        else 0.3
+    )
+    largest, height = clusters[:_CLUSTERS_SHOWN], 1.9 if effects is None else 3.45 + foot
     figure = Figure((WIDTH * 0.85, height))
     one = len(largest) == 1
     z = np.abs(np.asarray(thresholded.dataobj))
@@ -67,7 +73,7 @@ def cluster_figure(
     )
     display.annotate(size=8)
     if effects is not None:
-        margins = {"left": 0.09, "right": 0.98, "bottom": 0.8 / height, "top": 1 - 2.15 / height, "wspace": 0.25}
+        margins = {"left": 0.09, "right": 0.98, "bottom": foot / height, "top": 1 - 2.25 / height, "wspace": 0.25}
         panels = figure.subplots(1, max(len(largest), 2), gridspec_kw=margins)
         for axes in panels[len(largest) :]:
             axes.remove()

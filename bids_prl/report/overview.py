@@ -45,7 +45,9 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
     if model:
         estimates = results.fit.estimates(model)
         parameters = list(estimates.columns.drop(["participant_id", "session"], errors="ignore"))
-        drawings["parameters"] = figures.by_cell(_with_cells(estimates, cohort), parameters, order)
+        drawings["parameters"] = figures.by_cell(
+            _with_cells(estimates, cohort), parameters, order, tables["model_population"]
+        )
     for name, draw in (
         ("checks", lambda t: figures.predictive_checks(t, order)),
         ("differences", figures.forest),

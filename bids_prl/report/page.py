@@ -92,23 +92,40 @@ def styled() -> Iterator[None]:
         yield
 
 
-def shown(value: Any) -> str:
-    """A cell for reading. The files have every digit.
+def shown(value: Any, digits: int | None = None) -> str:
+    """A value for reading. The files have every digit.
 
-    >>> [shown(value) for value in (-10526.81, 0.04567, 3e-9, 12.0, True, None)]
-    ['−10526.8', '0.046', '< 0.001', '12', 'yes', '']
+    >>> [shown(value) for value in (-10526.81, 0.04567, 3e-9, -12, True, None)]
+    ['−10526.8', '0.046', '< 0.001', '−12', 'yes', '']
     """
     if pd.isna(value):
         return ""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
-    if not isinstance(value, float | np.floating):
-        return str(value)
-    value = float(value)
-    if 0 < value < 0.0005:
-        return "< 0.001"
-    digits = 0 if value == round(value) else 1 if abs(value) >= 100 else 2 if abs(value) >= 10 else 3
-    return f"{value:.{digits}f}".replace("-", "−")
+    if isinstance(value, str):
+        return value
+    digits = _digits(pd.Series([value])) if digits is None else digits
+    return "< 0.001" if digits == 3 and 0 < value < 0.0005 else f"{value:z.{digits}f}".replace("-", "−")
+
+
+def _shown_rows(table: pd.DataFrame) -> list[tuple[str, ...]]:
+    """Each column has one number of decimals."""
+    columns = []
+    for _, column in table.items():
+        digits = _digits(column) if _is_numeric(column) else None
+        columns.append([shown(value, digits) for value in column])
+    return list(zip(*columns, strict=True))
+
+
+def _digits(column: pd.Series) -> int:
+    numbers = column.dropna().astype(float)
+    typical = numbers.abs().median()
+    most = 1 if typical >= 100 else 2 if typical >= 3 else 3
+    return next((digits for digits in range(most) if (numbers == numbers.round(digits)).all()), most)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and column.dtype != bool
 
 
 def _saved(figure: Figure, **options: Any) -> bytes:
@@ -125,6 +142,6 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("bids_prl.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["shown"] = shown
-    environment.tests["numeric"] = lambda column: pd.api.types.is_numeric_dtype(column) and column.dtype != bool
+    environment.filters |= {"shown": shown, "shown_rows": _shown_rows}
+    environment.tests["numeric"] = _is_numeric
     return environment

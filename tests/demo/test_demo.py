@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 
 from bids_prl.demo.cli import main
 
@@ -8,7 +9,15 @@ def test_the_demo_finds_what_was_planted_and_nothing_else(tmp_path, capsys):
     findings = pd.read_table(tmp_path / "findings.tsv")
     assert len(findings) > 50
     assert findings[~(findings["planted"] & findings["found"])].empty
-    assert str(tmp_path / "results") in capsys.readouterr().out
+    assert str(tmp_path / "results/report.html") in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("study", "orientation"), [("zuhlsdorff2023", "LAS"), ("lesage2017", "PSL")])
+def test_the_papers_demos_find_what_was_planted(tmp_path, study, orientation):
+    assert main([str(tmp_path), "--study", study, "--orientation", orientation]) == 0
+    planted = pd.read_table(tmp_path / "findings.tsv").query("planted")
+    assert (len(planted), planted["found"].all()) == (8, True)
 
 
 def test_the_demo_overwrites_no_other_dataset(tmp_path):

@@ -25,12 +25,18 @@ VARIANTS = {
     "deltaStim": {"within": ("session",), "covariates": ("age",)},
     "dual": {"scale": "natural", "covariates": ("age",)},
     "dualStim": {"options": 3},
-    "hmm1": {"within": ("session",), "scale": "natural"},
+    "hmm1": {"within": ("session",), "scale": "natural", "covariates": ("age",)},
 }
 
 
-@pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)
-def test_log_densities_and_gradients_agree(learner):
+def quick(names, *exceptions):
+    """Each program takes half a minute to compile."""
+    return [pytest.param(name, marks=[] if name in exceptions else [pytest.mark.slow]) for name in names]
+
+
+@pytest.mark.parametrize("name", quick(LEARNERS, "delta", "hmm1"))
+def test_log_densities_and_gradients_agree(name):
+    learner = LEARNERS[name]
     rng, variant = np.random.default_rng(0), dict(VARIANTS.get(learner.name, {}))
     trials = random_trials(rng, 5, variant.pop("options", 2), contexts=2, sessions=2)
     number = trials["participant_id"].str[-1].astype(int)
@@ -52,7 +58,7 @@ def _stan_order(model):
     return (np.arange(model.shape[1])[:, None] * len(rows) + rows).ravel()
 
 
-@pytest.mark.parametrize("name", ["delta", "ewa", "rwBias", "hmm2", "fictitious"])
+@pytest.mark.parametrize("name", quick(["delta", "ewa", "rwBias", "hmm2", "fictitious"], "delta"))
 def test_posteriors_agree_within_monte_carlo_error(name):
     learner, rng = LEARNERS[name], np.random.default_rng(1)
     typical = {"beta": lambda z: expit(z - 0.5), "gamma": lambda z: 4 * np.exp(z), "normal": lambda z: 0.3 + z / 3}

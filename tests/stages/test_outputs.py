@@ -92,7 +92,9 @@ def test_sessions_get_their_own_maps_and_are_not_counted_as_people(tmp_path, run
     assert list(study.table("group/*_measures.tsv")["session"]) == ["ses-1", "ses-2"] * 4
 
 
-@pytest.mark.parametrize(("name", "people", "absent"), [("ds000222", 79, 0), ("ds005364", 95, 5)])
+@pytest.mark.parametrize(
+    ("name", "people", "absent"), [("ds000222", 79, 0), pytest.param("ds005364", 95, 5, marks=pytest.mark.slow)]
+)
 def test_real_datasets_converge_with_defaults(reference, run, tmp_path, name, people, absent):
     assert run(reference / "behaviour" / name, tmp_path / "out", "behavior", "--config", name)[0] == 0
     study = Study(tmp_path, run)
