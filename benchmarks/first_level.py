@@ -62,9 +62,9 @@ def nilearn(folder, design, noise):
 def measure(side, folder, noise):
     design = pd.read_csv(folder / "design.csv", index_col=0)
     with threadpool_limits(1):
-        start = time.perf_counter()
+        start = time.process_time()
         maps = side(folder, design, noise)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, maps[-1]
 
 
@@ -78,7 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("--volumes", type=int, default=330)
     parser.add_argument("--resolution", type=int, default=2)
     arguments = parser.parse_args()
-    print("| Image | Method | Seconds | Peak GB | Speed-up | r with nilearn's z |\n|---|---|---|---|---|---|")
+    print("| Image | Method | CPU seconds | Peak GB | Speed-up | r with nilearn's z |\n|---|---|---|---|---|---|")
     for stripped in (True, False):
         with TemporaryDirectory() as name:
             folder, kind = Path(name), "skull-stripped" if stripped else "whole head"

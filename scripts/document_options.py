@@ -60,7 +60,8 @@ def tables():
         lines += ["", f"## {title}", "", inspect.getdoc(section), "", "| Key | Default | Meaning |", "|---|---|---|"]
         for name, (annotation, meaning) in meanings(section).items():
             if (text := ast.unparse(annotation)).startswith("Literal["):
-                meaning += f" One of {', '.join(f'`{json.dumps(v)}`' for v in ast.literal_eval(text[7 : text.index(']') + 1]))}."
+                choices = ast.literal_eval(text[len("Literal") : text.index("]") + 1])
+                meaning += f" One of {', '.join(f'`{json.dumps(choice)}`' for choice in choices)}."
             lines.append(
                 f"| `{name}` | {default(section, name)} | {meaning.replace('|', '&#124;').replace('*', '&#42;')} |"
             )

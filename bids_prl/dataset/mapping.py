@@ -64,7 +64,7 @@ class Events(Section):
     """How events files become trials. A field defaults to the column of its own name; `false` ignores that column."""
 
     suffix: Literal["events", "beh"] | None = None
-    """Read *_events.tsv or *_beh.tsv. By default the first, where there are any."""
+    """The suffix of the files to read. By default `events`, where the task has any."""
     folder: str | None = None
     """Read from this kind of folder alone, such as "func". By default, from any."""
     rows: dict[str, Match] = {}

@@ -21,7 +21,9 @@ def strip(
     rng = np.random.default_rng(0)
     for i, cell in enumerate(order):
         own = values[cells == cell].dropna().astype(float)
-        axes.plot(i + rng.uniform(-0.22, 0.22, len(own)), own, "o", color=colour(i), alpha=0.55, ms=3.2, mew=0)
+        axes.plot(
+            i + rng.uniform(-0.22, 0.22, len(own)), own, "o", color=_shade(cell, order), alpha=0.55, ms=3.2, mew=0
+        )
         if means is not None:
             mean, low, high = means.loc[cell, ["mean", "hdi95_low", "hdi95_high"]]
             axes.plot([i, i], [low, high], color="black", lw=1.2)
@@ -55,7 +57,7 @@ def predictive_checks(checks: pd.DataFrame, order: Sequence[str]) -> Figure:
     cells = [cell for cell in order if cell in set(curves["cell"])]
     figure, panels = _panels(len(cells) + 2, 5 if len(cells) <= 3 else 4, 2.5 + 0.5 * (len(order) > 3))
     for axes, cell in zip(panels, cells, strict=False):
-        own, shade = curves[curves["cell"] == cell], colour(order.index(cell))
+        own, shade = curves[curves["cell"] == cell], _shade(cell, order)
         for _, part in own.groupby(own["trial"] > 0):
             axes.fill_between(part["trial"], part["low"], part["high"], color=shade, alpha=0.25, lw=0)
             axes.plot(part["trial"], part["predicted"], color=shade)
@@ -73,7 +75,7 @@ def predictive_checks(checks: pd.DataFrame, order: Sequence[str]) -> Figure:
         own = checks[checks["statistic"] == name].set_index("cell").reindex(order)
         strip(axes, pd.Series(dtype=float), pd.Series(dtype=str), order)
         axes.vlines(
-            range(len(order)), own["low"], own["high"], [colour(i) for i in range(len(order))], lw=9, alpha=0.35
+            range(len(order)), own["low"], own["high"], [_shade(cell, order) for cell in order], lw=9, alpha=0.35
         )
         axes.plot(range(len(order)), own["observed"], "o", color="black", ms=3.5)
         axes.set_title(name)
@@ -167,6 +169,11 @@ def trials_by_run(runs: Sequence[tuple[str, pd.DataFrame]]) -> Figure:
     axes.set_xticks(np.linspace(1, longest, 7).round())
     axes.set_xlabel("trial")
     return figure
+
+
+def _shade(cell: str, order: Sequence[str]) -> str:
+    """Cells that share the level of their first factor share a colour."""
+    return colour(list(dict.fromkeys(name.partition("/")[0] for name in order)).index(cell.partition("/")[0]))
 
 
 def _panels(count: int, most: int, height: float, width: float = WIDTH) -> tuple[Figure, list[Axes]]:

@@ -40,6 +40,7 @@ def template(space: str) -> nib.Nifti1Image | None:
 
 def cluster_figure(
     thresholded: nib.Nifti1Image,
+    threshold: float,
     background: nib.Nifti1Image,
     clusters: pd.DataFrame,
     effects: pd.DataFrame | None,
@@ -52,18 +53,18 @@ def cluster_figure(
         if effects is not None and (parameter or len(effects[["group", "condition"]].drop_duplicates()) > 3)
         else 0.3
     )
-    largest, height = clusters[:_CLUSTERS_SHOWN], 1.9 if effects is None else 3.45 + foot
+    largest = clusters[:_CLUSTERS_SHOWN].sort_values("z")  # as the slices are ordered
+    height = 1.9 if effects is None else 3.45 + foot
     figure = Figure((WIDTH * 0.85, height))
     one = len(largest) == 1
-    z = np.abs(np.asarray(thresholded.dataobj))
     display = plot_stat_map(
         thresholded,
         background,
         cut_coords=largest[["x", "y", "z"]].iloc[0].tolist() if one else sorted(set(largest["z"])),
         display_mode="ortho" if one else "z",
         axes=figure.add_axes((0, 1 - 1.85 / height, 0.97, 1.8 / height)),
-        threshold=float(z[z > 0].min()) * 0.999,
-        vmax=float(z.max()) + 0.01,
+        threshold=threshold,
+        vmax=max(float(clusters["peak_z"].abs().max()), threshold + 2),
         symmetric_cbar=True,
         cmap="RdBu_r",
         black_bg=False,

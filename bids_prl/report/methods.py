@@ -81,16 +81,16 @@ def methods_text(
     study: Study, results: Results, cohort: Cohort, comparison: pd.DataFrame, group: Record | None
 ) -> Methods:
     parts = [_models(results, comparison), *([_first_level(group), _group_level(group, cohort)] if group else [])]
-    return Methods([_behaviour(study, cohort), *(" ".join(filter(None, words)) for words in parts)])
+    return Methods([_behaviour(study, results, cohort), *(" ".join(filter(None, words)) for words in parts)])
 
 
-def _behaviour(study: Study, cohort: Cohort) -> str:
+def _behaviour(study: Study, results: Results, cohort: Cohort) -> str:
     terms = f" by {_and(cohort.factors)}" * bool(cohort.factors) + f", adjusting for {_and(cohort.covariates)}," * bool(
         cohort.covariates
     )
-    tests = (
-        f" They were tested{terms} with linear models, which had a random intercept where people had several sessions."
-    )
+    measures = results.cohort_table("measures")
+    repeated = measures is not None and measures["participant_id"].duplicated().any()
+    tests = f" They were tested{terms} with linear models{' that had a random intercept' * bool(repeated)}."
     excluded = " Sessions that failed the engagement checks were excluded." * (study.behavior.engagement == "exclude")
     return (
         f"Data of {cohort.person.max() + 1} participants were analysed with bids_prl {__version__}. Conventional "
@@ -138,6 +138,11 @@ def _first_level(group: Record) -> Iterator[str]:
     if options["motion"] == "exclude":
         yield "Runs in which over 10% of volumes had FD > 0.5 mm or standardised DVARS > 1.5 were excluded."
     yield from (f"The design {name} had the regressors {_and(terms)}." for name, terms in group["Regressors"].items())
+    if group["OurReading"]:
+        yield "These are one reading of Zühlsdorff et al. 2023, who do not define them trial by trial."
+    if group["Uncentred"]:
+        yield f"The modulators of {_and(group['Uncentred'])} were not centred, so they include the mean response to"
+        yield "their events and inflate each other's variance."
     if group["UsesValues"]:
         source = "one parameter set for the whole cohort" if group["CohortValues"] else "each participant's own fit"
         yield f"Modulators came from {source}."

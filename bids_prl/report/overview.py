@@ -1,5 +1,6 @@
 """The study's page."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,6 +60,8 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
             and table.get("converged", pd.Series(True)).any()
         ):
             drawings[name] = draw(table)
+    for name in {"measures", "parameters", "checks"} & drawings.keys() if len(cohort.factors) > 1 else ():
+        drawings[name].supxlabel("/".join(cohort.factors), size=9)
     imaging = _imaging(results, page, cohort)
     flagged = measures.dropna(subset="engagement")
     content = {
@@ -67,6 +70,8 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
         "pooled": study.fit.pooling != "none",
         "cells": cohort.table["participant_id"].groupby(cohort.cells.index[cohort.cell]).nunique(),
         "analysed": analysed,
+        "factors": cohort.factors,
+        "objective": study.fit.objective,
         "flagged": flagged.filter(["participant_id", "session", "win_stay", "failed_reversals", "engagement"]),
         "tables": tables,
         "figures": {name: page.drawing(name, figure) for name, figure in drawings.items()},
@@ -93,7 +98,8 @@ def _findings(tables: dict[str, Any]) -> dict[str, Any]:
         found["differences"] = effects[(effects["hdi95_low"] > 0) | (effects["hdi95_high"] < 0)], len(effects)
     for name in ("anova", "model_anova"):
         if tables[name] is not None and len(tests := tables[name].query("kind != 'contrast'").dropna(subset="p")):
-            found[name] = tests[tests["p"] < 0.05], len(tests)
+            factors = tests["term"].str.replace(re.compile(r" \(.*? - .*?\)(?= × |$)"), "", regex=True)
+            found[name] = tests.assign(term=factors)[tests["p"] < 0.05], len(tests)
     return found
 
 
@@ -109,6 +115,8 @@ def _attention(tables: dict[str, Any], flagged: pd.DataFrame, imaging: dict[str,
         yield f"Up to {clipped:.0%} of a parameter's draws were clipped to a bound. The link scale avoids that."
     if checks is not None and (outside := ~checks["observed"].between(checks["low"], checks["high"])).mean() > 0.25:
         yield f"The model misses {outside.sum()} of {len(checks)} predictive checks, so it fits behaviour only in part."
+    if imaging and imaging["unequal"]:
+        yield "Groups of unequal size share one variance in the imaging tests. If theirs differ, errors far exceed 5%."
     if imaging and len(moved := imaging["moved"]):
         yield f"Much motion in {len(moved)} runs, of {listed(moved['participant_id'].unique())}."
     if imaging and len(high := imaging["inflation"].query(f"largest > {_HIGH_INFLATION}")["contrast"]):
@@ -135,9 +143,12 @@ def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | N
     motion = _with_cells(runs, people).rename(
         columns={"mean_fd": "mean FD (mm)", "moved": "share of volumes with motion"}
     )
+    pooled = record["Settings"]["estimator"] == "mixed" or record["Settings"]["variances"] == "pooled"
+    sizes = np.bincount(people.cell)
     measured = runs["mean_fd"].notna().any()
     return {
         "record": record,
+        "unequal": pooled and sizes.max() > 1.5 * sizes.min(),
         "space": space,
         "tests": tests,
         "contrasts": contrasts,
@@ -163,13 +174,12 @@ def _test(results: Results, page: Page | None, prefix: str, space: str, test: di
     picture = None
     if page:
         root = results.output.root
-        image = nib.Nifti1Image.from_filename(
-            root / names.statmap(prefix, contrast, "z", label, "thresholded" + "SmallVolume" * small)
-        )
+        name = names.statmap(prefix, contrast, "z", label, "thresholded" + "SmallVolume" * small)
+        image, threshold = nib.Nifti1Image.from_filename(root / name), results.sidecar(name)["ClusterFormingZ"]
         z = nib.Nifti1Image.from_filename(root / names.statmap(prefix, contrast, "z", label))
         background = template(space) or nib.Nifti1Image((z.get_fdata() != 0).astype(np.float32), z.affine)
         parameter = test["slope"] if effects is not None and f"fitted_{test['slope']}" in effects else None
-        figure = cluster_figure(image, background, clusters, effects, parameter)
+        figure = cluster_figure(image, threshold, background, clusters, effects, parameter)
         picture = page.photograph(
             f"space-{space}_contrast-{contrast}_test-{label}{'_desc-smallVolume' * small}_map", figure
         )

@@ -19,6 +19,7 @@ from bids_prl.stages.group_tests import GroupTests
 from bids_prl.stages.inputs import Inputs
 from bids_prl.stages.session_maps import SessionMaps, find_session_maps, read_sample
 from bids_prl.study import Study
+from bids_prl.study_file import load_study
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +107,10 @@ def _provenance(study: Study, fit: StoredFit, sessions: list[SessionMaps], tests
     return {
         "FirstLevel": sessions[0].record["Settings"],
         "Regressors": {name: [r for r in design.regressors if (name, r) in fitted] for name, design in designs.items()},
+        "Uncentred": [
+            name for d in designs.values() for name, r in d.regressors.items() if r.modulator and not r.centre
+        ],
+        "OurReading": designs == load_study("zuhlsdorff2023").first_level.designs,
         "UsesValues": bool(used & set(fit.details["Values"])),
         "CohortValues": study.first_level.values == "cohort" and study.fit.pooling != "none",
         "Conjunctions": conjunctions_of(study, fit.details["FeedbackApart"]),
