@@ -62,6 +62,7 @@ def nilearn(folder, design, noise):
 def measure(side, folder, noise):
     design = pd.read_csv(folder / "design.csv", index_col=0)
     with threadpool_limits(1):
+        side(folder / "tiny", design, noise)  # imports and compiled code load once a process, not once a run
         start = time.process_time()
         maps = side(folder, design, noise)
         seconds = time.process_time() - start
@@ -83,7 +84,8 @@ if __name__ == "__main__":
         with TemporaryDirectory() as name:
             folder, kind = Path(name), "skull-stripped" if stripped else "whole head"
             in_fresh_process(write_run, folder, arguments.volumes, arguments.resolution, stripped)
-            in_fresh_process(measure, ours, folder, "arma")  # fills numba's cache and the page cache
+            (folder / "tiny").mkdir()
+            in_fresh_process(write_run, folder / "tiny", arguments.volumes, 20, stripped)
             results = {
                 f"{side.__name__.replace('ours', 'bids_prl')}, {noise}": in_fresh_process(measure, side, folder, noise)
                 for side, noise in ((nilearn, "ar1"), (ours, "ar1"), (ours, "arma"))
