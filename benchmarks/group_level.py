@@ -55,7 +55,7 @@ def nilearn(paths, mask, model, permutations):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--permutations", type=int, default=5000)
+    parser.add_argument("--permutations", type=int, default=2000)
     permutations = parser.parse_args().permutations
     mask, rng = load_mni152_brain_mask(resolution=2), np.random.default_rng(0)
     voxels = Voxels(mask.get_fdata() > 0, mask.affine)

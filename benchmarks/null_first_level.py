@@ -77,7 +77,7 @@ def false_positives(volumes, tr, parts, repeats, noise="arma", side=32, seed=0):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=20)
+    parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--noise", default="arma")
     arguments = parser.parse_args()
     print("| Volumes | TR | Noise | At 5% | At 0.1% |\n|---|---|---|---|---|")

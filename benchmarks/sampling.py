@@ -91,7 +91,7 @@ def seven_models(folder, peer_ess_per_second):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("baselines", type=Path, help="the folder with make_cohort.py and tuned.stan")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--stan-draws", type=int, default=1000)
     arguments = parser.parse_args()
     logging.getLogger("cmdstanpy").disabled = True

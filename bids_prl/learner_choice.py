@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bids_prl.behavior.choices import Choices
+from bids_prl.codegen.kernel import kernel_source
 from bids_prl.errors import MissingInputError, UsageError, suggestion
 from bids_prl.fitting.engine import Sampling
 from bids_prl.fitting.likelihood import is_applicable, require_applicable
@@ -32,7 +33,7 @@ def load_learners(path: Path) -> list[Learner]:
         found = [item for value in bound for item in (value if isinstance(value, list | tuple) else [value])]
         own = list(dict.fromkeys(item for item in found if isinstance(item, Learner) and item not in LEARNERS.values()))
         for learner in own:
-            write_out(learner, learner.options or 2)
+            kernel_source(write_out(learner, learner.options or 2))
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         symbolic = any(words in str(error) for words in ("truth value", "to float"))

@@ -1,5 +1,6 @@
 """The rows of a cohort's events files, sorted into trials."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from bids_prl.dataset.mapping import Column, Events
 from bids_prl.dataset.tables import Table, to_numbers
 from bids_prl.errors import DataError, listed
 from bids_prl.values import Wanted, canonical, matches
+
+log = logging.getLogger(__name__)
 
 
 class EventRows:
@@ -94,8 +97,11 @@ def _read_cells(tables: Sequence[Table], events: Events) -> pd.DataFrame:
         *events.keep,
         *(name for f in asked.values() for name in f.needs),
     ]
-    optional = [name for field in events.columns.values() for name in field.needs]
+    optional = [name for field in events.columns.values() for name in field.needs if name not in required]
     cells: dict[str, list[str | None]] = {name: [] for name in [*required, *optional]}
+    for name in optional:
+        if 0 < len(lacking := [table.path.name for table in tables if table.find(name) is None]) < len(tables):
+            log.warning("The column %s is absent from %s, so it is n/a there.", name, listed(lacking, 3))
     labels = []
     for number, table in enumerate(tables):
         for name, field in asked.items():

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -31,9 +32,9 @@ class Table:
     lines: list[int]
 
     def find(self, name: str) -> int | None:
-        """A column's position. Case matters only between columns that differ in nothing else."""
+        """A column's position. Case, spaces and underscores matter only between columns that differ in nothing else."""
         exact = [i for i, column in enumerate(self.header) if column == name]
-        found = exact or [i for i, column in enumerate(self.header) if column.casefold() == name.casefold()]
+        found = exact or [i for i, column in enumerate(self.header) if _bare(column) == _bare(name)]
         if len(found) > 1:
             raise DataError(f"{self.path}: {len(found)} columns are named {name}. Rename all but one.")
         return found[0] if found else None
@@ -47,6 +48,11 @@ class Table:
     def numbers(self, name: str, cure: str = "") -> pd.Series:
         cells = pd.Series([canonical(cell) for cell in self.column(name, cure)], dtype="str")
         return to_numbers(cells, lambda row: f"{self.path}, line {self.lines[row]}, column {name}")
+
+
+@lru_cache(maxsize=4096)
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_]", "", name).casefold()
 
 
 def require_content(path: Path) -> Path:

@@ -10,7 +10,7 @@ from bids_prl import __version__
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import FitWriter
 from bids_prl.derivatives.formats import Files, digest, json_bytes, posterior_bytes, table_files
-from bids_prl.errors import DataError
+from bids_prl.errors import DataError, listed
 from bids_prl.exclusions import announce, exclusion_table
 from bids_prl.fitting.comparison import Ranking, rank_models
 from bids_prl.fitting.fitter import Fit, Fitter
@@ -50,6 +50,9 @@ class CohortFit:
         inputs, task, stamp = self.inputs, self.inputs.task, {"FitHash": identity["FitHash"]}
         sizes = len(self.learners), len(self.fitter.choices.rows), self.fitter.cohort.person.max() + 1
         log.info("Fitting %d models to %d trials of %d people.", *sizes)
+        if "side" in inputs.trials and "same_side_0" not in self.fitter.choices.inputs and not self.options.models:
+            sides = listed(inputs.trials["side"].dropna().unique())
+            log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
         scores, regressors, exclusions = [], {}, []
         for learner in self.learners:
             fit = self.fitter.fit(learner)

@@ -63,6 +63,10 @@ def test_files_as_people_save_them(read, content):
     pd.testing.assert_frame_equal(read(content), read(CLEAN))
 
 
+def test_headers_written_as_words(read):
+    assert list(read(with_column("Response Time", 0.5, "n/a", 0.6, 0.7))["response_time"].dropna()) == [0.5, 0.6, 0.7]
+
+
 def test_labels_that_differ_in_case_are_one_option(read):
     assert set(read(CLEAN + "17\t2\tb\t1\n")["choice"].dropna()) == {"A", "B"}
 

@@ -177,6 +177,7 @@ def test_a_users_learner_works_everywhere(study):
         ("p.beta * q", "q * trial.outcome", "not yet known"),
         ('"forgetful"', '"my model"', "letters and digits"),
         ('"forgetful"', '"Delta"', "already a learner"),
+        ("p.beta * q", "p.beta / (q - 0.5)", "not finite"),
         ("LEARNER = ", "", "defines no learner"),
         ("def update(", "def update((", "SyntaxError"),
     ],
