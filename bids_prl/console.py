@@ -57,7 +57,9 @@ def claim_resources(arguments: argparse.Namespace) -> int:
     if arguments.work_dir:
         try:
             arguments.work_dir.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return IO_ERROR
+    except OSError as error:
             raise CannotCreateError(
                 f"--work-dir {arguments.work_dir}: {error.strerror}. Give a writable folder."
             ) from None
@@ -79,6 +81,8 @@ def exit_code_of(command: Callable[[], int | None]) -> int:
     except UserError as error:
         log.error("%s", error)
         return error.exit_code
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return IO_ERROR
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         log.error(
