@@ -100,6 +100,9 @@ class StoredFit:
             except OSError:
                 if not self.exists:
                     raise
+        except OSError as error:  # a failed write does not name its file
+            error.filename = error.filename or self.folder
+            raise
         finally:
             # Once the fit exists, what killed jobs left of it can go too.
             for leftover in self.folder.parent.glob(f".{self.folder.name}.*.partial") if self.exists else [scratch]:
