@@ -57,9 +57,7 @@ def claim_resources(arguments: argparse.Namespace) -> int:
     if arguments.work_dir:
         try:
             arguments.work_dir.mkdir(parents=True, exist_ok=True)
-        except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        return IO_ERROR
-    except OSError as error:
+        except OSError as error:
             raise CannotCreateError(
                 f"--work-dir {arguments.work_dir}: {error.strerror}. Give a writable folder."
             ) from None
