@@ -11,6 +11,7 @@ from textwrap import indent
 
 import sympy
 from sympy import Expr, Symbol
+from sympy.printing.pycode import PythonCodePrinter
 
 from bids_prl.codegen.sensitivities import Recurrence, differentiate
 from bids_prl.learners import Equations
@@ -152,5 +153,12 @@ def _softmax(options: int) -> list[str]:
     ]
 
 
+class _Printer(PythonCodePrinter):
+    def _print_Pow(self, power: sympy.Pow, rational: bool = False) -> str:
+        if power.exp.is_Integer and power.exp < 0:  # numba's own negative powers raise at zero, and branch to do so
+            return f"(1/({self._print(1 / power)}))"
+        return super()._print_Pow(power, rational)
+
+
 def _code(expression: Expr) -> str:
-    return sympy.pycode(expression).replace("math.exp(", "exp(")
+    return _Printer().doprint(expression).replace("math.exp(", "exp(")
