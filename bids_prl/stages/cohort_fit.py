@@ -48,8 +48,8 @@ class CohortFit:
 
     def write(self, writer: FitWriter, identity: Mapping[str, Any]) -> None:
         inputs, task, stamp = self.inputs, self.inputs.task, {"FitHash": identity["FitHash"]}
-        sizes = len(self.learners), len(self.fitter.choices.rows), self.fitter.cohort.person.max() + 1
-        log.info("Fitting %d models to %d trials of %d people.", *sizes)
+        sizes = len(self.fitter.choices.rows), self.fitter.cohort.person.max() + 1
+        log.info("Fitting %s to %d trials of %d people.", listed(learner.name for learner in self.learners), *sizes)
         if "side" in inputs.trials and "same_side_0" not in self.fitter.choices.inputs and not self.options.models:
             sides = listed(inputs.trials["side"].dropna().unique())
             log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
