@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from isal import igzip
 
 from bids_prl.derivatives import names
 from bids_prl.derivatives.columns import column_descriptions
@@ -89,7 +89,9 @@ def table_files(
 
 
 def nifti_bytes(image: nib.Nifti1Image) -> bytes:
-    return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+    # ISA-L is faster, but now and then packs the same image into other bytes. Maps are runs of zeros, and noise.
+    packer = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+    return packer.compress(image.to_bytes()) + packer.flush()
 
 
 def map_files(name: str, values: np.ndarray, voxels: Voxels, metadata: Mapping[str, Any]) -> Files:
