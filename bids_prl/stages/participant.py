@@ -46,11 +46,8 @@ def run_participant(inputs: Inputs, fit: StoredFit, root: Path, sessions: list[S
         except UserError as error:
             return error
 
-    stale = {
-        s.prefix: (s, s.key(job, fit))
-        for s in sessions
-        if not job.output.is_current(names.glm_record(s.prefix), s.key(job, fit))
-    }
+    keyed = ((session, session.key(job, fit)) for session in sessions)
+    stale = {s.prefix: (s, key) for s, key in keyed if not job.output.is_current(names.glm_record(s.prefix), key)}
     log.info("First level: %d sessions to analyse, %d up to date.", len(stale), len(sessions) - len(stale))
     results = parallel_map(analyse, [scan for s, _ in stale.values() for scan in s.scans], job.threads, "First level")
     failures, records = {}, []
