@@ -51,6 +51,29 @@ def test_arguments(study, arguments, code, words):
         ("[events]\nfeedback_onset = false", 65, "when feedback appeared"),
         ('[first_level]\nconfounds = ["trans-x"]', 65, "Did you mean trans_x?"),
         ('extends = "nothing"', 64, "no shipped study nothing"),
+        (
+            '[first_level.designs.d]\nregressors.a = { modulator = "chosen_valu" }\ncontrasts = {}',
+            64,
+            "Did you mean chosen_value?",
+        ),
+        (
+            '[first_level.designs.d]\nregressors.a = { where = { trial_type = "wins" } }\ncontrasts = {}',
+            64,
+            "only ever win, loss",
+        ),
+        (
+            '[first_level.designs.d]\nregressors.a = { modulater = "outcome" }\ncontrasts = {}',
+            64,
+            "Did you mean modulator?",
+        ),
+        (
+            "[first_level.designs.d]\nregressors.a = {}\ncontrasts.c = { b = 1 }",
+            64,
+            "c weights b, which its design lacks",
+        ),
+        ('[group]\nestimator = "mixed"', 64, "permutation needs"),
+        ('[group]\natlases = ["nowhere.nii.gz"]', 66, "nowhere.nii.gz"),
+        ('[group]\nsmall_volume = "putamin"', 64, "Did you mean Left Putamen?"),
     ],
 )
 def test_study_descriptions(study, text, code, words):

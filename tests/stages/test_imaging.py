@@ -102,40 +102,6 @@ def test_a_declared_design_with_other_options_and_its_export_to_fsl(study):
     assert len(study.table(f"{GROUP}_contrast-winning_test-mean_clusters.tsv")) == 1
 
 
-@pytest.mark.parametrize(
-    ("text", "code", "words"),
-    [
-        (
-            '[first_level.designs.d]\nregressors.a = { modulator = "chosen_valu" }\ncontrasts = {}',
-            64,
-            "Did you mean chosen_value?",
-        ),
-        (
-            '[first_level.designs.d]\nregressors.a = { where = { trial_type = "wins" } }\ncontrasts = {}',
-            64,
-            "only ever win, loss",
-        ),
-        (
-            '[first_level.designs.d]\nregressors.a = { modulater = "outcome" }\ncontrasts = {}',
-            64,
-            "Did you mean modulator?",
-        ),
-        (
-            "[first_level.designs.d]\nregressors.a = {}\ncontrasts.c = { b = 1 }",
-            64,
-            "c weights b, which its design lacks",
-        ),
-        ('[group]\nestimator = "mixed"', 64, "permutation needs"),
-        ('[group]\natlases = ["nowhere.nii.gz"]', 66, "nowhere.nii.gz"),
-        ('[group]\nsmall_volume = "putamin"', 64, "Did you mean Left Putamen?"),
-    ],
-)
-def test_mistakes_show_before_the_fit(study, text, code, words):
-    study.config.write_text(text)
-    assert_refused(study("all", out=study.root / "new"), code, words)
-    assert not (study.root / "new").exists()
-
-
 def test_a_run_without_lose_shift_drops_out_of_that_contrast_alone(study):
     for path in [*study.bids.glob("sub-01/func/*events.tsv"), next(study.bids.glob("sub-02/func/*run-1*"))]:
         pd.read_table(path).assign(choice="A").to_csv(path, sep="\t", index=False, na_rep="n/a")
