@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
-from joblib import cpu_count
-from threadpoolctl import threadpool_limits
 
 from bids_prl.behavior.choices import Reset
 from bids_prl.behavior.schedule import Schedule, named_schedule
@@ -25,7 +23,9 @@ from bids_prl.fitting.simulation import play
 from bids_prl.fitting.summaries import posterior_tree
 from bids_prl.learner_choice import choose_learners, method_of
 from bids_prl.learners import LEARNERS, Learner
+from bids_prl.resources import available_cpus
 from bids_prl.study_file import validate_study
+from bids_prl.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -115,12 +115,12 @@ def fit(
         {"events": events or {}, "cohort": cohort_options, "fit": options | {"models": name}}, "fit()"
     )
     trials, cohort = read_frame(data, study.events, study.cohort)
-    method = replace(method_of(study.fit, engine, seed, threads or cpu_count()), progress=progress)
+    method = replace(method_of(study.fit, engine, seed), progress=progress)
     fitter = Fitter(trials, cohort, method)
     own = [] if isinstance(model, str) or model in LEARNERS.values() else [model]
     (learner,) = choose_learners(study.fit, fitter.choices, own)
-    with threadpool_limits(1):
-        fitted = fitter.fit(learner)
+    with single_threaded_blas():
+        fitted = fitter.fit(learner, threads or available_cpus())
     announce(fitted.exclusions)
     if not fitted.usable:
         warnings.warn(f"{name} {fitted.describe()}. Do not use these results; try a larger max_draws.", stacklevel=2)

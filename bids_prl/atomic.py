@@ -1,13 +1,27 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, however many jobs write them."""
 
+import logging
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+log = logging.getLogger(__name__)
 
 
 def scratch_name(path: Path) -> Path:
     """A hidden sibling that no other job uses and no search for results finds."""
     return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex}.partial")
+
+
+def remove_scratch_folders(path: Path) -> None:
+    """Also those that killed jobs left."""
+    for folder in path.parent.glob(f".{path.name[:100]}.*.partial"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -23,3 +37,18 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def one_at_a_time(path: Path, work: str) -> Iterator[None]:
+    """The lock dies with its job."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        log.info("Waiting for another job to finish %s.", work)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

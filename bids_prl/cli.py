@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bids_prl import console
+from bids_prl.boutiques import PrintDescriptor
 from bids_prl.errors import UnknownLevelError, UsageError, suggestion
 
 LEVELS = {
@@ -48,9 +49,11 @@ def build_parser() -> console.Parser:
         metavar="FILE.py",
         help="also fit the learners that this file defines",
     )
-    add("--seed", type=console.seed, default=0, metavar="N", help="for sampling and permutation (default: 0)")
+    add("--seed", type=console.WholeNumber(0), default=0, metavar="N", help="for sampling and permutation (default: 0)")
     add("--dry-run", action="store_true", help="show what was understood and what would be done, and write nothing")
     parser.add_resources()
+    add("--scheduler", metavar="ADDRESS", help="send fits, runs and tests to this Dask cluster, as tcp://HOST:PORT")
+    add("--bids-exec-spec", action=PrintDescriptor, nargs=0, help="print the Boutiques descriptor and exit")
     return parser
 
 
@@ -63,19 +66,21 @@ def _run(arguments: argparse.Namespace) -> None:
         raise UnknownLevelError(f"{arguments.level} is not a level of analysis. {suggestion(arguments.level, LEVELS)}")
     if arguments.level == "behavior" and arguments.fit_dir:
         raise UsageError("The level `behavior` makes a fit, so it cannot take one from --fit-dir. Leave that out.")
+    inputs = [arguments.bids_dir, arguments.derivatives or arguments.bids_dir / "derivatives/fmriprep"]
+    threads = console.claim_resources(arguments, inputs, writes=not arguments.dry_run)
     from bids_prl.study_file import load_study
 
     overrides = {name: value for name in ("task", "space") if (value := getattr(arguments, name))}
     study = load_study(arguments.config).model_copy(update=overrides)
-    threads = console.claim_resources(arguments)
 
     from bids_prl.derivatives.output import Output
     from bids_prl.stages.job import Job
     from bids_prl.stages.levels import run_level
+    from bids_prl.workers import Workers
 
     job = Job(
         bids_dir=arguments.bids_dir,
-        output=Output(arguments.output_dir),
+        output=Output(arguments.output_dir.absolute(), arguments.command),
         study=study,
         derivatives=arguments.derivatives,
         participants=_prefixed("sub-", arguments.participant_label),
@@ -83,7 +88,7 @@ def _run(arguments: argparse.Namespace) -> None:
         fit_dir=arguments.fit_dir,
         engine=arguments.engine,
         learner_files=tuple(arguments.learner),
-        threads=threads,
+        workers=Workers(threads, arguments.scheduler),
         seed=arguments.seed,
     )
     if arguments.dry_run:

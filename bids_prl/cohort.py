@@ -74,6 +74,11 @@ class Cohort:
             return np.zeros(len(self.table), int)
         return self.table[self.factors].astype(str).groupby(self.factors).ngroup().to_numpy()
 
+    @property
+    def cell_names(self) -> pd.Index:
+        """Each row's cell."""
+        return self.cells.index[self.cell]
+
     @cached_property
     def person(self) -> np.ndarray:
         return pd.factorize(self.table["participant_id"])[0]

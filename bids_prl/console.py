@@ -3,17 +3,22 @@
 import argparse
 import logging
 import os
+import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
-from platformdirs import user_cache_path
-
 from bids_prl import __version__
+from bids_prl.caches import cache_folder, is_writable, use_cache
 from bids_prl.errors import INTERRUPTED, IO_ERROR, OUT_OF_MEMORY, CannotCreateError, UsageError, UserError, suggestion
+from bids_prl.resources import available_cpus
 
 log = logging.getLogger("bids_prl")
+_until_exit = ExitStack()
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,42 +36,43 @@ class Parser(argparse.ArgumentParser):
         for option in (argument.partition("=")[0] for argument in arguments):
             if option.startswith("--") and option not in [*known, "--"]:
                 raise UsageError(f"{option} is not an option. {suggestion(option, [k for k in known if '_' not in k])}")
-        return self.parse_args(arguments)
+        return self.parse_args(arguments, argparse.Namespace(command=shlex.join([self.prog, *arguments])))
 
     def add_resources(self) -> None:
-        self.add_argument("--nprocs", type=_at_least(1), metavar="N", help="threads to use (default: all available)")
+        self.add_argument("--nprocs", type=WholeNumber(1), metavar="N", help="threads to use (default: the job's CPUs)")
         self.add_argument(
-            "--work-dir", type=Path, metavar="DIR", help="where to cache compiled code (default: the user's cache)"
+            "--work-dir",
+            type=Path,
+            metavar="DIR",
+            help="for compiled code (default: the user's cache or, if that cannot be written, OUTPUT_DIR/.work)",
         )
 
 
-def _at_least(least: int) -> Callable[[str], int]:
-    def read(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"expected a whole number from {least}, got {text!r}")
+@dataclass(frozen=True)
+class WholeNumber:
+    """The type of an option."""
+
+    least: int
+
+    def __call__(self, text: str) -> int:
+        if not text.isdecimal() or int(text) < self.least:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {self.least}, got {text!r}")
         return int(text)
 
-    return read
 
-
-seed = _at_least(0)
-
-
-def claim_resources(arguments: argparse.Namespace) -> int:
-    """Point caches at --work-dir, before the libraries that read these variables load. Returns the thread count."""
+def claim_resources(arguments: argparse.Namespace, inputs: Sequence[Path] = (), writes: bool = True) -> int:
+    """Settle threads and caches, before the libraries that read their variables load. Returns the thread count."""
+    os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
     if arguments.work_dir:
-        try:
-            arguments.work_dir.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise CannotCreateError(
-                f"--work-dir {arguments.work_dir}: {error.strerror}. Give a writable folder."
-            ) from None
-        os.environ.setdefault("TEMPLATEFLOW_HOME", str(user_cache_path("templateflow")))  # stays where it was
-        for variable, name in (("BIDS_PRL_CACHE", "bids_prl"), ("NUMBA_CACHE_DIR", "numba"), ("XDG_CACHE_HOME", "")):
-            os.environ[variable] = str(arguments.work_dir.absolute() / name)
-    from joblib import cpu_count  # respects affinity and container limits
+        if not is_writable(cache := arguments.work_dir / "bids_prl"):
+            raise CannotCreateError(f"--work-dir {arguments.work_dir} cannot be written. Give a writable folder.")
+    elif not is_writable(cache := cache_folder()):  # as in a container
+        from bids_prl.derivatives.output import Output
 
-    return arguments.nprocs or cpu_count()
+        Output(arguments.output_dir).check(inputs)
+        cache = arguments.output_dir / ".work" if writes else Path(_until_exit.enter_context(TemporaryDirectory()))
+    use_cache(cache)
+    return arguments.nprocs or available_cpus()
 
 
 def exit_code_of(command: Callable[[], int | None]) -> int:
@@ -95,6 +101,7 @@ def exit_code_of(command: Callable[[], int | None]) -> int:
         return INTERRUPTED
     finally:
         log.removeHandler(handler)
+        _until_exit.close()
 
 
 class _Formatter(logging.Formatter):

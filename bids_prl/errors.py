@@ -35,6 +35,10 @@ class MissingInputError(UserError):
     exit_code = 66
 
 
+class ClusterError(UserError):
+    exit_code = 69
+
+
 class CannotCreateError(UserError):
     exit_code = 73
 
@@ -42,6 +46,20 @@ class CannotCreateError(UserError):
 OUT_OF_MEMORY = 71
 IO_ERROR = 74
 INTERRUPTED = 130
+
+EXIT_CODES = {
+    NotBidsError.exit_code: "Not a BIDS dataset",
+    UnknownLevelError.exit_code: "Unknown level",
+    NothingSelectedError.exit_code: "The filters select nothing",
+    UsageError.exit_code: "Usage or study description",
+    DataError.exit_code: "Bad data, or no fit converged",
+    MissingInputError.exit_code: "Missing input",
+    ClusterError.exit_code: "The Dask cluster is unavailable",
+    OUT_OF_MEMORY: "Out of memory",
+    CannotCreateError.exit_code: "The output cannot be created",
+    IO_ERROR: "Reading or writing failed",
+    INTERRUPTED: "Interrupted",
+}
 
 
 def listed(items: Iterable[object], limit: int = 8) -> str:

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from bids_prl import console
+from bids_prl.caches import templateflow_home
 from bids_prl.errors import MissingInputError, UsageError, suggestion
 
 
@@ -19,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fetch(arguments: argparse.Namespace) -> None:
     from templateflow import TemplateFlowClient
 
-    from bids_prl.dataset.atlases import atlas_entities, templateflow_home
+    from bids_prl.dataset.atlases import atlas_entities
 
     client, space = TemplateFlowClient(templateflow_home()), arguments.space
     if space not in client.templates():

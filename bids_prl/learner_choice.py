@@ -16,10 +16,8 @@ from bids_prl.learners import LEARNERS, USUAL, Learner, write_out
 from bids_prl.study import FitOptions
 
 
-def method_of(options: FitOptions, engine: Literal["nutpie", "stan"], seed: int, threads: int) -> Method:
-    sampling = Sampling(
-        options.chains, draws=options.draws, target_accept=options.target_accept, seed=seed, threads=threads
-    )
+def method_of(options: FitOptions, engine: Literal["nutpie", "stan"], seed: int) -> Method:
+    sampling = Sampling(options.chains, draws=options.draws, target_accept=options.target_accept, seed=seed)
     shared = options.model_dump(include={"pooling", "reset", "scale", "evidence", "objective", "erratic", "max_draws"})
     return Method(**shared, engine=engine, sampling=sampling)
 
@@ -44,6 +42,11 @@ def load_learners(path: Path) -> list[Learner]:
     if not own:
         raise UsageError(f"{path} defines no learner. End it with: LEARNER = Learner(name, parameters, initial, ...).")
     return own
+
+
+def source_of(learner: Learner, options: int) -> str:
+    """All that a learner's results depend on, for hashing."""
+    return repr((learner.name, learner.parameters, write_out(learner, options)))
 
 
 def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner] = ()) -> list[Learner]:

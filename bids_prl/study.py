@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from bids_prl.behavior.schedule import Schedule, named_schedule
 from bids_prl.dataset.mapping import Events, Required
 from bids_prl.errors import suggestion
+from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.regressors import Design
 from bids_prl.options import Label, Section, Texts
 
@@ -152,6 +153,9 @@ class FirstLevelOptions(Section):
     """ARMA(1,1) prewhitening. The other two give nilearn's results, and too many false positives."""
     exclude: Texts = ()
     """People, sessions or runs whose images are left out. Their choices still count in the fit."""
+
+    def designs_in_use(self, feedback_apart: bool) -> dict[str, Design]:
+        return self.designs or default_designs(feedback_apart)
 
     @model_validator(mode="after")
     def _consistent(self) -> "FirstLevelOptions":

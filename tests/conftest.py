@@ -1,12 +1,12 @@
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import cmdstanpy
 import pytest
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-from threadpoolctl import threadpool_limits
 
 from bids_prl.cli import main
+from bids_prl.threads import single_threaded_blas
 
 REFERENCE = Path(os.environ.get("BIDS_PRL_REFERENCE", Path(__file__).parents[2] / "shared"))
 
@@ -21,7 +21,13 @@ def reference():
 
 @pytest.fixture(scope="session", autouse=True)
 def _small_matrices_use_one_thread():
-    with threadpool_limits(1):
+    with single_threaded_blas():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _commands_leave_no_variables():
+    with patch.dict(os.environ):
         yield
 
 

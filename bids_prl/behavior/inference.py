@@ -24,7 +24,7 @@ _COLUMNS = ["measure", "term", "kind", "estimate", "F", "df1", "df2", "p", "part
 def summarise_by_cell(table: pd.DataFrame, columns: Sequence[str], cohort: Cohort) -> pd.DataFrame:
     """Means over people, with their standard errors. Sessions of one person in one cell are averaged first."""
     rows = cohort.select(table.filter(["participant_id", "session"]))
-    cell = pd.Series(rows.cells.index[rows.cell], table.index, name="cell")
+    cell = pd.Series(rows.cell_names, table.index, name="cell")
     people = table[list(columns)].astype(float).groupby([cell, table["participant_id"]]).mean()
     summary = people.groupby("cell").agg(["count", "mean", "sem"]).T.unstack(level=1).stack("cell").loc[list(columns)]
     summary = summary.rename(columns={"count": "participants", "sem": "standard_error"}).rename_axis(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,8 @@ from bids_prl.voxels import Voxels
 
 # The family-wise p of clusters with these extents or masses.
 PValues = Callable[[np.ndarray], np.ndarray]
+
+_ROUNDING = 1e-5  # clusters are formed from the map as it is stored, in single precision
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Search:
         return Lattice(self.voxels, self.correction.connectivity)
 
     def clusters(self, z: np.ndarray, p_values: PValues) -> Clusters:
-        """Every cluster of a volume, with its p_fwe. No null is computed for a map without any."""
+        """Every cluster of a volume, with its p_fwe."""
         found = find_clusters(self.voxels.take(z), self.voxels, self.lattice, self.z_threshold)
         sizes = found.table["voxels" if self.correction.statistic == "extent" else "mass"].to_numpy()
         return Clusters(found.table.assign(p_fwe=p_values(sizes) if len(sizes) else np.nan), found.numbers)
@@ -76,25 +78,21 @@ class Noise:
 
 
 def p_values_for(fit: GroupFit, search: Search, noise: Noise) -> PValues:
+    """The result holds on to no data. No null is computed for a map without clusters."""
     how, voxels = search.correction, fit.estimate.voxels
-
-    @cache
-    def null() -> np.ndarray:
-        if how.method == "monte carlo":
-            return noise.null(search, fit)
-        values = fit.values[search.voxels.take(voxels.unmask(np.arange(len(voxels))))]
-        flips = sign_flips(values.shape[1], how.iterations, how.seed)
-        return largest_clusters(
-            fit.model, values, search.lattice, search.z_threshold, flips, how.threads, how.statistic
-        )
-
-    @cache
-    def field_roughness() -> float:
-        return roughness(resel_size(fit.residuals, voxels), fit.model.dofs.sum())
-
+    searched = search.voxels.take(voxels.unmask(np.arange(len(voxels))))
+    if np.abs(fit.estimate.z[searched]).max() < search.z_threshold - _ROUNDING:
+        return np.ones_like
     if how.method == "random fields":
-        return lambda sizes: random_field_p(sizes, search.z_threshold, len(search.voxels), field_roughness())
-    return lambda sizes: permutation_p(sizes, null())
+        field = roughness(resel_size(fit.residuals, voxels), fit.model.dofs.sum())
+        return partial(random_field_p, z_threshold=search.z_threshold, voxels=len(search.voxels), roughness=field)
+    if how.method == "monte carlo":
+        return partial(permutation_p, null=noise.null(search, fit))
+    flips = sign_flips(fit.values.shape[1], how.iterations, how.seed)
+    null = largest_clusters(
+        fit.model, fit.values[searched], search.lattice, search.z_threshold, flips, how.threads, how.statistic
+    )
+    return partial(permutation_p, null=null)
 
 
 def conjunction(signed_z: list[np.ndarray]) -> np.ndarray:

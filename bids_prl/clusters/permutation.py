@@ -3,6 +3,7 @@
 Each person keeps their own variance under a flip, so groups may differ in size and spread.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import ndtr, stdtrit
 from bids_prl.clusters.labels import Lattice
 from bids_prl.glm.estimates import t_to_z
 from bids_prl.glm.group import GroupModel
-from bids_prl.progress import parallel_map
+from bids_prl.threads import parallel_map
 from bids_prl.voxels import blocks
 
 _FLIPS_AT_ONCE = 128
@@ -19,8 +20,11 @@ _VOXELS_AT_ONCE = 1024
 _ROUNDING_MARGIN = 0.999
 
 
-def sign_flips(people: int, count: int, seed: int) -> np.ndarray:
-    return np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), (count, people))
+def sign_flips(people: int, count: int, seed: int) -> Iterator[np.ndarray]:
+    """In batches of shape (flip, person)."""
+    rng = np.random.default_rng(seed)
+    for first in range(0, count, _FLIPS_AT_ONCE):
+        yield rng.choice(np.array([-1, 1], np.float32), (min(_FLIPS_AT_ONCE, count - first), people))
 
 
 def largest_clusters(
@@ -28,11 +32,11 @@ def largest_clusters(
     values: np.ndarray,
     lattice: Lattice,
     z_threshold: float,
-    flips: np.ndarray,
+    flips: Iterable[np.ndarray],
     threads: int = 1,
     statistic: Literal["extent", "mass"] = "extent",
 ) -> np.ndarray:
-    """The largest cluster, of either sign, for each row of `flips`. `values` has shape (voxel, person)."""
+    """The largest cluster, of either sign, for each flip of each batch. `values` has shape (voxel, person)."""
     residuals = (values @ model.null_residual_maker).astype(np.float32)
     inverse_dofs = np.linspace(1 / model.dofs.sum(), 1 / model.dofs.min(), 256)
     critical_t = stdtrit(1 / inverse_dofs, ndtr(z_threshold))
@@ -55,8 +59,7 @@ def largest_clusters(
         excess = t_to_z(np.abs(t), dof) - z_threshold if statistic == "mass" else None
         return lattice.largest(voxel, t > 0, flip, len(batch), excess)
 
-    batches = [flips[block] for block in blocks(len(flips), _FLIPS_AT_ONCE)]
-    return np.concatenate(list(parallel_map(run, batches, threads)))
+    return np.concatenate(list(parallel_map(run, flips, threads)))
 
 
 def permutation_p(observed: np.ndarray, null: np.ndarray) -> np.ndarray:

@@ -24,16 +24,14 @@ _HEADER = '''\
 import math
 
 import numpy as np
-from numba import njit
 
 from bids_prl.codegen.vector_math import aligned_empty, exp
-
-compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+from bids_prl.jit import compiled
 '''
 
 _FUNCTION = '''
 
-@compiled
+@compiled(fastmath={{"contract"}})
 def {name}(parameters, blocks):
     """For parameters of shape (unit, parameter): {returns}."""
     inputs, first_trial, units = blocks
@@ -59,7 +57,7 @@ def {name}(parameters, blocks):
 
 _BATCH = """
 
-@compiled
+@compiled(fastmath={"contract"})
 def log_likelihoods(draws, blocks):
     result = np.empty(draws.shape[:2])
     for draw in range(len(draws)):

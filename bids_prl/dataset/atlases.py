@@ -1,13 +1,12 @@
 """Atlases and masks: the bundled one, TemplateFlow's cache, and users' own files. Nothing here downloads."""
 
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
+from bids_prl.caches import templateflow_home
 from bids_prl.clusters.anatomy import Atlas
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile, parse_entities
@@ -64,10 +63,6 @@ def atlas_entities(name: str) -> dict[str, str]:
 def cached_template(space: str) -> Path | None:
     """The space's anatomical image, for viewing maps on."""
     return next((file.path for file in _cached(space, "_T1w.nii.gz") if file.entities.keys() <= {"tpl", "res"}), None)
-
-
-def templateflow_home() -> Path:
-    return Path(os.environ.get("TEMPLATEFLOW_HOME") or user_cache_path("templateflow"))
 
 
 class SmallVolume:

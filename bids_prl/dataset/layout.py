@@ -1,9 +1,11 @@
 """Finding files in BIDS folders, with pybids."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +70,19 @@ def find_files(root: Path, endings: Iterable[str], people: Collection[str] = ())
     root = root.absolute()
     layout = BIDSLayout(root, validate=False, indexer=indexer)
     return [BidsFile(root, Path(path)) for path in sorted(layout.get(return_type="filename"))]
+
+
+def table_states(root: Path) -> list[tuple[str, int, int]]:
+    """The name, size and date of each table of a raw dataset. One that has not been fetched has neither."""
+    states = []
+    for pattern in ("*.tsv", "sub-*/*.tsv", "sub-*/*/*.tsv", "sub-*/ses-*/*/*.tsv"):
+        for name in glob(pattern, root_dir=root):  # noqa: PTH207  (several times as fast as Path.glob)
+            try:
+                state = os.stat(f"{root}/{name}")  # noqa: PTH116
+                states.append((name, state.st_size, state.st_mtime_ns))
+            except FileNotFoundError:
+                states.append((name, 0, 0))
+    return sorted(states)
 
 
 def inherited_metadata(file: BidsFile, sidecars: Iterable[BidsFile]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         choices=["zuhlsdorff2023", "lesage2017"],
         help="a paper's design and analysis (default: a small study)",
     )
-    add("--seed", type=console.seed, metavar="N", help="simulate other people")
+    add("--seed", type=console.WholeNumber(0), metavar="N", help="simulate other people")
     add("--orientation", default="RAS", metavar="AXES", help="how the images are stored, such as LAS (default: RAS)")
     add("--simulate-only", action="store_true", help="write the dataset, to analyse it yourself")
     parser.add_resources()
@@ -43,7 +43,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.simulate_only:
         print(f"The dataset is in {root / 'bids'}")
         return
-    findings = analyse(root, scenario, threads)
+    findings = analyse(root, scenario, threads, arguments.command)
     width = findings["effect"].str.len().max()
     for row in findings.itertuples():
         verdict = "MISSED" if not row.found else "found" if row.planted else "not planted"

@@ -14,7 +14,7 @@ from bids_prl.derivatives.output import Output
 from bids_prl.errors import CannotCreateError
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS
-from bids_prl.progress import parallel_map
+from bids_prl.threads import parallel_map
 from bids_prl.voxels import Voxels
 
 _FMRIPREP = "derivatives/fmriprep"
@@ -94,6 +94,7 @@ def _top_level(name: str, scenario: Scenario, sessions: pd.DataFrame) -> Files:
     return (
         {f"{stem}.json": json_bytes(content) for stem, content in descriptions.items()}  # type: ignore[arg-type]
         | {f"{stem}.tsv": tsv_text(table).encode() for stem, table in tables.items()}
+        | {f"{_FMRIPREP}/.bidsignore": b"*_timeseries.tsv\n"}  # as fMRIPrep's own
         | {"README": b"Simulated people and simulated brains, written by bids_prl_demo. No real person took part.\n"}
     )
 

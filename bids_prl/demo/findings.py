@@ -58,9 +58,7 @@ def _clusters(results: Path, scenario: Scenario) -> Iterator[Finding]:
     missing = [(region, expected) for region in scenario.regions for expected in region.expected]
     for row in _read(results, f"{prefix}_tests.tsv").query("clusters > 0").itertuples():
         small = row.search == "small volume"
-        clusters = _read(
-            results, names.table_of_test(prefix, row.contrast, row.test, "clusters", "smallVolume" * small)
-        )
+        clusters = _read(results, names.table_of_test(prefix, row.contrast, row.test, "clusters", small))
         title, explained = f"{row.contrast}, {row.test}" + ", small volume" * small, np.zeros(len(clusters), bool)
         for region in scenario.regions:
             near = (

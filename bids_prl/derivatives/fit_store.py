@@ -14,7 +14,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 import pandas as pd
 
-from bids_prl.atomic import scratch_name
+from bids_prl.atomic import remove_scratch_folders, scratch_name
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, array_bytes, parse_table, tsv_text
 from bids_prl.derivatives.output import Output
@@ -47,18 +47,22 @@ class StoredFit:
     @cached_property
     def members(self) -> list[str]:
         """The results that are published."""
-        with self._open() as archive:
-            return [name for name in archive.namelist() if name.startswith(("group/", "sub-"))]
+        return [name for name in self._archive.namelist() if name.startswith(("group/", "sub-"))]
 
     def files(self, members: list[str] | None = None) -> Files:
-        with self._open() as archive:
-            return {name: archive.read(name) for name in (self.members if members is None else members)}
+        with self._reading():
+            return {name: self._archive.read(name) for name in (self.members if members is None else members)}
+
+    @cached_property
+    def _archive(self) -> ZipFile:
+        """Kept open, as its index grows with the cohort."""
+        with self._reading():
+            return ZipFile(self.folder / _ARCHIVE)
 
     @contextmanager
-    def _open(self) -> Iterator[ZipFile]:
+    def _reading(self) -> Iterator[None]:
         try:
-            with ZipFile(self.folder / _ARCHIVE) as archive:
-                yield archive
+            yield
         except BadZipFile as error:
             raise DataError(f"{self.folder}: the stored fit is damaged ({error}). Delete it and fit again.") from None
 
@@ -104,9 +108,9 @@ class StoredFit:
             error.filename = error.filename or self.folder
             raise
         finally:
-            # Once the fit exists, what killed jobs left of it can go too.
-            for leftover in self.folder.parent.glob(f".{self.folder.name}.*.partial") if self.exists else [scratch]:
-                shutil.rmtree(leftover, ignore_errors=True)
+            shutil.rmtree(scratch, ignore_errors=True)
+            if self.exists:
+                remove_scratch_folders(self.folder)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Where each result goes, relative to the output folder."""
 
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 IGNORED_BY_VALIDATOR = [
     "group",
@@ -11,6 +11,7 @@ IGNORED_BY_VALIDATOR = [
     "*_glm.json",
     "*_carpet.npy",
     "figures",
+    "models",
 ]
 
 
@@ -73,8 +74,30 @@ def contrast_file(prefix: str, contrast: str, ending: str) -> str:
     return f"{prefix}_contrast-{contrast}_{ending}"
 
 
-def table_of_test(prefix: str, contrast: str, test: str, suffix: str, desc: str | None = None) -> str:
-    return contrast_file(prefix, contrast, f"test-{test}{f'_desc-{desc}' if desc else ''}_{suffix}.tsv")
+def thresholded_map(prefix: str, contrast: str, test: str, small_volume: bool) -> str:
+    return statmap(prefix, contrast, "z", test, "thresholded" + "SmallVolume" * small_volume)
+
+
+def table_of_test(prefix: str, contrast: str, test: str, suffix: str, small_volume: bool) -> str:
+    return contrast_file(prefix, contrast, f"test-{test}{'_desc-smallVolume' * small_volume}_{suffix}.tsv")
+
+
+def stats_model(task: str, space: str, design: str) -> str:
+    return f"models/model-{design}_task-{task}_space-{space}_smdl.json"
+
+
+def lock(name: str) -> str:
+    path = PurePosixPath(name)
+    return str(path.with_name(f".{path.stem}.lock"))
+
+
+def fit_shortcut(task: str) -> str:
+    return f"group/fits/.task-{task}.seen"
+
+
+def uri(dataset: str, path: Path, root: Path) -> str:
+    """A BIDS URI. The dataset's name is one of the description's DatasetLinks."""
+    return f"bids:{dataset}:{path.relative_to(root).as_posix()}"
 
 
 def sidecar(name: str) -> str:

@@ -9,12 +9,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from bids_prl.jit import compiled
 
 BETA, GAMMA, NORMAL = range(3)
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
-
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Terms(NamedTuple):

@@ -1,5 +1,8 @@
 """One trial table and one method, ready for any learner."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -15,6 +18,8 @@ from bids_prl.learners import Learner
 
 Fit = HierarchicalFit | IndividualFit
 
+_COPIES = 8
+
 
 class Fitter:
     def __init__(self, trials: pd.DataFrame, cohort: Cohort, method: Method) -> None:
@@ -27,18 +32,20 @@ class Fitter:
                 "Fetch everyone's events, give the cohort's fit with --fit-dir, or use pooling = \"none\"."
             )
 
-    def hierarchy(self, learner: Learner) -> Hierarchy:
-        return Hierarchy(Likelihood(learner, self.choices), self.cohort, self.method.scale)
+    def memory(self, learners: Sequence[Learner]) -> int:
+        """Roughly the most bytes that one fit holds: its draws, in the several forms that they pass through."""
+        draws = self.method.sampling.chains * self.method.sampling.draws if self.method.pooling != "none" else 1
+        return _COPIES * 8 * draws * len(self.choices.units) * max(len(learner.parameters) for learner in learners)
 
-    def fit(self, learner: Learner) -> Fit:
-        typical = np.tile(
-            [prior_of(parameter).mean() for parameter in learner.parameters], (len(self.choices.units), 1)
-        )
-        if not np.isfinite(np.column_stack(Likelihood(learner, self.choices).with_gradient(typical))).all():
+    def fit(self, learner: Learner, threads: int = 1) -> Fit:
+        likelihood, typical = Likelihood(learner, self.choices), [prior_of(p).mean() for p in learner.parameters]
+        values, gradients = likelihood.with_gradient(np.tile(typical, (len(self.choices.units), 1)))
+        if not (np.isfinite(values).all() and np.isfinite(gradients).all()):
             raise UsageError(
                 f"The likelihood of {learner.name} is not finite at the means of its priors. Look in its equations "
                 "for a division by zero, or the log or root of a negative number."
             )
-        if self.method.pooling == "none":
-            return fit_individuals(learner, self.choices, self.method)
-        return fit_hierarchy(self.hierarchy(learner), self.method)
+        method = replace(self.method, sampling=replace(self.method.sampling, threads=threads))
+        if method.pooling == "none":
+            return fit_individuals(learner, self.choices, method)
+        return fit_hierarchy(Hierarchy(likelihood, self.cohort, method.scale), method)

@@ -3,23 +3,27 @@
 import dataclasses
 import warnings
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numba import carray, cfunc, types
+from filelock import FileLock
+from numba import carray, types
 
+from bids_prl.caches import cache_folder
 from bids_prl.fitting.engine import Chains, Sampling
 from bids_prl.fitting.hierarchy import Hierarchy
 from bids_prl.fitting.native import DOUBLES, NativeDensity
+from bids_prl.jit import compiled_for_c
 from bids_prl.progress import progress_bar
+from bids_prl.threads import stop_if_abandoned
 
 
 def sample_with_nutpie(model: Hierarchy, centring: np.ndarray, sampling: Sampling) -> Chains:
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ announces its next version
-        import nutpie  # slow to import, and not needed where a fit is reused
-
     density = model.log_density(centring)
-    sampler = nutpie.sample(
+    sampler = _nutpie().sample(
         _for_nutpie(model, centring, density),
         chains=sampling.chains,
         tune=sampling.warmup,
@@ -36,6 +40,7 @@ def sample_with_nutpie(model: Hierarchy, centring: np.ndarray, sampling: Samplin
     with progress_bar(sampling.label, sampling.chains * (sampling.warmup + sampling.draws)) as bar:
         try:
             while trace is None:
+                stop_if_abandoned()
                 with suppress(TimeoutError):
                     trace = sampler.wait(timeout=0.2)
                 bar.update((density.data[0] if trace is None else bar.total) - bar.n)
@@ -44,6 +49,16 @@ def sample_with_nutpie(model: Hierarchy, centring: np.ndarray, sampling: Samplin
             raise
     points = trace["posterior"]["x"].to_numpy().reshape(sampling.chains, sampling.draws, *model.shape)
     return Chains(points, trace["sample_stats"]["diverging"].to_numpy())
+
+
+@cache
+def _nutpie() -> ModuleType:
+    """Slow to import, and not needed where a fit is reused.
+
+    It loads ArviZ, which announces its next version and notes that in a file that two jobs cannot write at once.
+    """
+    with FileLock(cache_folder() / "arviz.lock"), warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return import_module("nutpie")
 
 
 def _for_nutpie(model: Hierarchy, centring: np.ndarray, density: NativeDensity) -> Any:
@@ -67,7 +82,7 @@ def _for_nutpie(model: Hierarchy, centring: np.ndarray, density: NativeDensity) 
     return CompiledPyMCModel(**fields)
 
 
-@cfunc(types.int64(types.uint64, types.uint64, DOUBLES, DOUBLES, types.voidptr), cache=True)
+@compiled_for_c(types.int64(types.uint64, types.uint64, DOUBLES, DOUBLES, types.voidptr))
 def _keep_draw(size: int, _: int, x: Any, out: Any, data: Any) -> int:
     for i in range(size):
         out[i] = x[i]

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from bids_prl.fitting.fitter import Fitter
 from bids_prl.fitting.method import Method
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import Learner
-from bids_prl.progress import parallel_map
+from bids_prl.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Rehearsal:
     schedule: Schedule
     method: Method
     miss_rate: float = 0.0
+    workers: Workers = field(default_factory=Workers)
 
     def fitter(self, learner: Learner, parameters: np.ndarray, rng: np.random.Generator) -> Fitter:
         """For one simulated cohort, whose units come in the order of `units`."""
@@ -38,14 +40,11 @@ class Rehearsal:
 
     def recover(self, learner: Learner, draws: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         """One cohort for each draw of shape (unit, parameter), as its truth."""
-
-        def once(truth: np.ndarray) -> pd.DataFrame:
-            fit = self.fitter(learner, truth, rng).fit(learner)
-            true = self.units.merge(pd.DataFrame({"parameter": learner.parameter_names}), how="cross")
-            table = true.assign(truth=truth.ravel()).merge(fit.tables()["parameters"])
-            return table.assign(converged=fit.score.get("converged", True))
-
-        cohorts = parallel_map(once, list(draws), 1, self.method.label("Parameter recovery"))
+        fitters = [self.fitter(learner, truth, rng) for truth in draws]
+        label, memory = self.method.label("Parameter recovery"), fitters[0].memory([learner])
+        estimates = self.workers.map(partial(_estimates, learner), fitters, label, memory)
+        rows = self.units.merge(pd.DataFrame({"parameter": learner.parameter_names}), how="cross")
+        cohorts = [rows.assign(truth=truth.ravel()).merge(own) for truth, own in zip(draws, estimates, strict=True)]
         table = pd.concat(dict(enumerate(cohorts, 1)), names=["cohort"]).reset_index("cohort")
         return table.filter(
             ["cohort", *self.units, "parameter", "truth", "mean", "hdi95_low", "hdi95_high", "converged"]
@@ -55,14 +54,9 @@ class Rehearsal:
         self, source: Learner, draws: np.ndarray, rivals: Sequence[Learner], rng: np.random.Generator
     ) -> pd.DataFrame:
         """How often each rival wins, on one cohort for each draw of the source's parameters."""
-
-        def winner(truth: np.ndarray) -> str:
-            fitter = self.fitter(source, truth, rng)
-            best = rank_models([fitter.fit(rival).score for rival in rivals], self.method).table.iloc[0]
-            return best["model"] if best.get("converged", True) else "none converged"
-
-        counts = Counter({rival.name: 0 for rival in rivals})
-        counts.update(parallel_map(winner, list(draws), 1, self.method.label(f"{source.name}: confusion")))
+        fitters = [self.fitter(source, truth, rng) for truth in draws]
+        label, counts = self.method.label(f"{source.name}: confusion"), Counter({rival.name: 0 for rival in rivals})
+        counts.update(self.workers.map(partial(_winner, rivals), fitters, label, fitters[0].memory(rivals)))
         table = pd.DataFrame({"simulated": source.name, "winner": list(counts), "cohorts": list(counts.values())})
         return table.assign(share=table["cohorts"] / len(draws))
 
@@ -84,3 +78,13 @@ def summarise_recovery(table: pd.DataFrame) -> pd.DataFrame:
             )
         )
     return pd.DataFrame(rows, columns=["parameter", "cohorts", "correlation", "bias", "rmse", "coverage95"])
+
+
+def _estimates(learner: Learner, fitter: Fitter, threads: int) -> pd.DataFrame:
+    fit = fitter.fit(learner, threads)
+    return fit.tables()["parameters"].assign(converged=fit.score.get("converged", True))
+
+
+def _winner(rivals: Sequence[Learner], fitter: Fitter, threads: int) -> str:
+    best = rank_models([fitter.fit(rival, threads).score for rival in rivals], fitter.method).table.iloc[0]
+    return best["model"] if best.get("converged", True) else "none converged"

@@ -13,7 +13,7 @@ from filelock import FileLock
 from scipy.special import logit
 
 from bids_prl.atomic import write_atomically
-from bids_prl.codegen.cache import cache_folder
+from bids_prl.caches import cache_folder
 from bids_prl.errors import MissingInputError
 from bids_prl.fitting.engine import Chains, Sampling
 from bids_prl.fitting.hierarchy import Hierarchy

@@ -2,8 +2,9 @@
 
 import numpy as np
 from nilearn.glm import OLSModel
-from numba import njit
 from scipy import fft
+
+from bids_prl.jit import compiled
 
 _DECAYS = [0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.675, 0.75, 0.8, 0.85, 0.89, 0.92, 0.95]
 _LAG1S = np.arange(-15, 48) / 50
@@ -23,7 +24,7 @@ class ArmaModel(OLSModel):
         return _whiten(np.array(X, float, order="C"), self.decay, self.lag1)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _whiten(series: np.ndarray, decay: float, lag1: float) -> np.ndarray:
     """In place, down the rows. y[t] - decay * y[t - 1] has a tridiagonal covariance: undo its Cholesky factor."""
     variance, covariance = 1 + decay**2 - 2 * decay * lag1, lag1 - decay

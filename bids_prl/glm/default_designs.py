@@ -14,7 +14,9 @@ _SEPARABLE_SECONDS = 2.0
 
 def feedback_is_apart(trials: pd.DataFrame) -> bool:
     """Whether value at the cue and value at feedback can be told apart."""
-    return bool((trials["feedback_onset"] - trials["onset"]).mean() >= _SEPARABLE_SECONDS)
+    return "feedback_onset" in trials and bool(
+        (trials["feedback_onset"] - trials["onset"]).mean() >= _SEPARABLE_SECONDS
+    )
 
 
 def default_conjunctions(feedback_apart: bool) -> dict[str, dict[str, int]]:

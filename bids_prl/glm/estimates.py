@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri, stdtr
@@ -20,7 +21,7 @@ class Estimate:
     def t(self) -> np.ndarray:
         return np.divide(self.effect, np.sqrt(self.variance), out=np.zeros(len(self.effect)), where=self.variance > 0)
 
-    @property
+    @cached_property
     def z(self) -> np.ndarray:
         return t_to_z(self.t, self.dof)
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 from nilearn.glm import ARModel, OLSModel
-from numba import njit
 
 from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
 from bids_prl.glm.series import Series
 from bids_prl.glm.smoothing import Smoother
+from bids_prl.jit import compiled
 from bids_prl.voxels import blocks
 
 NoiseModel = Literal["arma", "ar1", "ols"]
@@ -41,7 +41,7 @@ def residual_autocorrelations(values: np.ndarray, basis: np.ndarray, lags: int) 
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _autocorrelations(values: np.ndarray, fitted: np.ndarray, lags: int) -> np.ndarray:
     count = values.shape[1]
     products = np.empty((len(values), lags + 1), np.float32)

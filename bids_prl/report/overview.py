@@ -15,13 +15,13 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files
 from bids_prl.derivatives.results import Results
 from bids_prl.errors import listed
+from bids_prl.glm.inflation import HIGH_INFLATION
 from bids_prl.report import behavior_figures as figures
 from bids_prl.report.brain_figures import cluster_figure, template
 from bids_prl.report.methods import methods_text
 from bids_prl.report.page import Page
 from bids_prl.study import Study
 
-_HIGH_INFLATION = 5
 _MUCH_CLIPPING = 0.05
 _FIGURES_AT_MOST = 120  # keeps the page quick to open
 
@@ -68,7 +68,7 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
         "task": results.task,
         "model": model,
         "pooled": study.fit.pooling != "none",
-        "cells": cohort.table["participant_id"].groupby(cohort.cells.index[cohort.cell]).nunique(),
+        "cells": cohort.table["participant_id"].groupby(cohort.cell_names).nunique(),
         "analysed": analysed,
         "factors": cohort.factors,
         "objective": study.fit.objective,
@@ -86,7 +86,7 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
 
 def _with_cells(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     """One row for each person and cell that was analysed."""
-    rows = table.merge(cohort.table[cohort.keys].assign(cell=cohort.cells.index[cohort.cell]))
+    rows = table.merge(cohort.table[cohort.keys].assign(cell=cohort.cell_names))
     return rows.groupby(["participant_id", "cell"], as_index=False).mean(numeric_only=True)
 
 
@@ -119,8 +119,8 @@ def _attention(tables: dict[str, Any], flagged: pd.DataFrame, imaging: dict[str,
         yield "Groups of unequal size share one variance in the imaging tests. If theirs differ, errors far exceed 5%."
     if imaging and len(moved := imaging["moved"]):
         yield f"Much motion in {len(moved)} runs, of {listed(moved['participant_id'].unique())}."
-    if imaging and len(high := imaging["inflation"].query(f"largest > {_HIGH_INFLATION}")["contrast"]):
-        yield f"Estimated poorly, with variance inflation above {_HIGH_INFLATION} in some runs: {listed(high)}."
+    if imaging and len(high := imaging["inflation"].query(f"largest > {HIGH_INFLATION}")["contrast"]):
+        yield f"Estimated poorly, with variance inflation above {HIGH_INFLATION} in some runs: {listed(high)}."
 
 
 def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | None:
@@ -167,14 +167,14 @@ def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | N
 def _test(results: Results, page: Page | None, prefix: str, space: str, test: dict[str, Any]) -> dict[str, Any]:
     contrast, label, small = test["contrast"], str(test["test"]), test["search"] == "small volume"
     clusters, regions, effects = (
-        results.table(names.table_of_test(prefix, contrast, label, suffix, "smallVolume" * small))
+        results.table(names.table_of_test(prefix, contrast, label, suffix, small))
         for suffix in ("clusters", "regions", "effects")
     )
     assert clusters is not None
     picture = None
     if page:
         root = results.output.root
-        name = names.statmap(prefix, contrast, "z", label, "thresholded" + "SmallVolume" * small)
+        name = names.thresholded_map(prefix, contrast, label, small)
         image, threshold = nib.Nifti1Image.from_filename(root / name), results.sidecar(name)["ClusterFormingZ"]
         z = nib.Nifti1Image.from_filename(root / names.statmap(prefix, contrast, "z", label))
         background = template(space) or nib.Nifti1Image((z.get_fdata() != 0).astype(np.float32), z.affine)

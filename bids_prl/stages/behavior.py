@@ -1,13 +1,10 @@
 """The behavior level: one fit of the whole cohort, made once however many jobs ask for it."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
+from bids_prl.atomic import one_at_a_time
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest, tsv_text
@@ -38,9 +35,9 @@ def run_behavior(inputs: Inputs) -> StoredFit:
     if job.fit_dir:
         return given_fit(inputs, job.fit_dir)
     work, identity, fit = planned_fit(inputs)
-    job.output.prepare({})
+    job.output.prepare({}, raw=job.bids_dir)
     announce(inputs.exclusions)
-    with _one_at_a_time(fit.folder.parent / f".task-{inputs.task}.lock"):
+    with one_at_a_time(fit.folder.parent / f".task-{inputs.task}.lock", "the cohort's fit"):
         if fit.exists:
             log.info("The fit is up to date.")
         else:
@@ -117,19 +114,3 @@ def require_regressors(fit: StoredFit) -> None:
             f"{comparison}: no model that could give the "
             "regressors has converged. Raise `max_draws` under [fit], or exclude the slow_participants named there."
         )
-
-
-@contextmanager
-def _one_at_a_time(path: Path) -> Iterator[None]:
-    """The lock only saves work. It dies with its job."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
-    try:
-        lock.acquire(timeout=2)
-    except Timeout:
-        log.info("Waiting for another job to finish the cohort's fit.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

@@ -2,24 +2,24 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
-
-import pandas as pd
 
 from bids_prl import __version__
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import FitWriter
 from bids_prl.derivatives.formats import Files, digest, json_bytes, posterior_bytes, table_files
 from bids_prl.errors import DataError, listed
-from bids_prl.exclusions import announce, exclusion_table
+from bids_prl.exclusions import Exclusion, announce, exclusion_table
 from bids_prl.fitting.comparison import Ranking, rank_models
-from bids_prl.fitting.fitter import Fit, Fitter
+from bids_prl.fitting.fitter import Fitter
 from bids_prl.fitting.hierarchical_fit import HierarchicalFit
 from bids_prl.fitting.stan_program import stan_data, stan_program
 from bids_prl.fitting.summaries import posterior_tree
 from bids_prl.fitting.trialwise import PROBABILITIES, Regressors
 from bids_prl.glm.default_designs import feedback_is_apart
-from bids_prl.learner_choice import choose_learners, load_learners, method_of
+from bids_prl.learner_choice import choose_learners, load_learners, method_of, source_of
 from bids_prl.learners import Learner, write_out
 from bids_prl.stages.inputs import Inputs
 
@@ -30,7 +30,7 @@ class CohortFit:
     def __init__(self, inputs: Inputs) -> None:
         job = inputs.job
         self.inputs, self.options = inputs, job.study.fit
-        self.method = method_of(self.options, job.engine, job.seed, job.threads)
+        self.method = method_of(self.options, job.engine, job.seed)
         self.pooled = self.method.pooling != "none"
         cohort = inputs.cohort
         try:
@@ -54,14 +54,16 @@ class CohortFit:
             sides = listed(inputs.trials["side"].dropna().unique())
             log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
         scores, regressors, exclusions = [], {}, []
-        for learner in self.learners:
-            fit = self.fitter.fit(learner)
-            log.info("%s: %s", learner.name, fit.describe())
+        fits = inputs.job.workers.map(
+            partial(_fit_model, self.fitter, task, stamp), self.learners, "Models", self.fitter.memory(self.learners)
+        )
+        for learner, fit in zip(self.learners, fits, strict=True):
+            log.info("%s: %s", learner.name, fit.description)
             scores.append(fit.score)
-            writer.add(self._model_files(learner.name, fit, stamp))
-            if fit.usable:
+            writer.add(fit.files)
+            if fit.regressors:
                 regressors[learner.name] = fit.regressors
-                writer.add_draws(learner.name, regressors[learner.name].draws)
+                writer.add_draws(learner.name, fit.regressors.draws)
             exclusions += fit.exclusions
         announce(exclusions)
         exclusions = [*inputs.exclusions, *exclusions]
@@ -75,7 +77,7 @@ class CohortFit:
         for suffix, table in (tables | {"exclusions": exclusion_table(exclusions)}).items():
             if table is not None:
                 writer.add(table_files(names.cohort_table(task, suffix), table, stamp))
-        apart = "feedback_onset" in inputs.trials and feedback_is_apart(inputs.trials)
+        apart = feedback_is_apart(inputs.trials)
         details = {
             **identity,
             "Model": model,
@@ -91,9 +93,11 @@ class CohortFit:
             "Settings": inputs.job.study.model_dump(include={"events", "cohort", "fit"}),
             "Exclusions": list(map(vars, exclusions)),
             "Trials": inputs.trial_hashes,
+            "Sources": [names.uri("raw", run.path, run.root) for run in inputs.runs],
+            **inputs.job.output.provenance,
         }
         if winner:
-            writer.add(_trial_files(inputs.trials, winner, stamp))
+            writer.add(_trial_files(inputs, winner, stamp))
         if winner and not self.pooled:
             recipe = [
                 self._source(winner.learner),
@@ -112,30 +116,44 @@ class CohortFit:
         return None
 
     def _source(self, learner: Learner) -> str:
-        return repr((learner.name, learner.parameters, write_out(learner, self.fitter.choices.options)))
-
-    def _model_files(self, name: str, fit: Fit, stamp: Mapping[str, Any]) -> Files:
-        task = self.inputs.task
-        files: Files = {}
-        for suffix, table in fit.tables().items():
-            files |= table_files(names.cohort_table(task, suffix, name), table, {**stamp, "Converged": fit.usable})
-        if isinstance(fit, HierarchicalFit):
-            posterior = fit.posterior
-            files[names.model_file(task, name, "posterior.nc")] = posterior_bytes(posterior_tree(posterior), stamp)
-            if self.method.engine == "stan":
-                files[names.model_file(task, name, "program.stan")] = stan_program(posterior.model).encode()
-                data = stan_data(posterior.model, posterior.centring)
-                files[names.model_file(task, name, "standata.json")] = json_bytes(data, indent=None)
-        return files
+        return source_of(learner, self.fitter.choices.options)
 
 
-def _trial_files(trials: pd.DataFrame, regressors: Regressors, stamp: Mapping[str, Any]) -> Files:
+@dataclass(frozen=True)
+class _FittedModel:
+    """What is kept of a fit. It may come from another machine."""
+
+    description: str
+    score: dict[str, Any]
+    files: Files
+    regressors: Regressors | None
+    exclusions: list[Exclusion]
+
+
+def _fit_model(fitter: Fitter, task: str, stamp: Mapping[str, Any], learner: Learner, threads: int) -> _FittedModel:
+    fit, name = fitter.fit(learner, threads), learner.name
+    files: Files = {}
+    for suffix, table in fit.tables().items():
+        files |= table_files(names.cohort_table(task, suffix, name), table, {**stamp, "Converged": fit.usable})
+    if isinstance(fit, HierarchicalFit):
+        posterior = fit.posterior
+        files[names.model_file(task, name, "posterior.nc")] = posterior_bytes(posterior_tree(posterior), stamp)
+        if fitter.method.engine == "stan":
+            files[names.model_file(task, name, "program.stan")] = stan_program(posterior.model).encode()
+            data = stan_data(posterior.model, posterior.centring)
+            files[names.model_file(task, name, "standata.json")] = json_bytes(data, indent=None)
+    return _FittedModel(fit.describe(), fit.score, files, fit.regressors if fit.usable else None, fit.exclusions)
+
+
+def _trial_files(inputs: Inputs, regressors: Regressors, stamp: Mapping[str, Any]) -> Files:
     metadata = {**stamp, "Model": regressors.learner.name}
     if regressors.shared is not None:
         metadata["CohortParameters"] = dict(zip(regressors.learner.parameter_names, regressors.shared, strict=True))
-    trials = trials.join(regressors.table()).drop(columns=["participant_id", "session"], errors="ignore")
+    trials = inputs.trials.join(regressors.table()).drop(columns=["participant_id", "session"], errors="ignore")
     described = dict.fromkeys(trials, "A value that the model defines, or a column kept from the events.")
+    sources = {run.key: names.uri("raw", run.path, run.root) for run in inputs.found}
     files: Files = {}
     for run, table in trials.groupby("run"):
-        files |= table_files(names.trial_table(str(run)), table.drop(columns="run"), metadata, described)
+        about = metadata | {"Sources": [sources[str(run)]]}
+        files |= table_files(names.trial_table(str(run)), table.drop(columns="run"), about, described)
     return files

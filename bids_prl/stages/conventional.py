@@ -51,7 +51,7 @@ class Conventional:
         record = names.cohort_record(inputs.task, "conventional")
         if not output.is_current(record, self.key):
             people = inputs.cohort.by_person()
-            demographics = describe_groups(self.people, pd.Series(people.cells.index[people.cell]))
+            demographics = describe_groups(self.people, pd.Series(people.cell_names))
             files = table_files(names.cohort_table(inputs.task, "measures"), inputs.measures, {})
             files |= table_files(names.cohort_table(inputs.task, "demographics"), demographics, {})
             files |= self.analyse(self.table, self.columns, lambda suffix: names.cohort_table(inputs.task, suffix))

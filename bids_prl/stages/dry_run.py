@@ -9,7 +9,7 @@ from bids_prl.dataset.runs import find_runs
 from bids_prl.dataset.tables import read_table
 from bids_prl.derivatives import names
 from bids_prl.errors import DataError, listed
-from bids_prl.glm.default_designs import default_designs, feedback_is_apart
+from bids_prl.glm.default_designs import feedback_is_apart
 from bids_prl.glm.hypotheses import families
 from bids_prl.stages.behavior import planned_fit, require_named_model
 from bids_prl.stages.conventional import Conventional
@@ -59,8 +59,7 @@ def dry_run(level: str, job: Job) -> Iterator[str]:
         yield from (f"              {scan.run.path.name} with {scan.bold.name}" for scan in scans[:3])
         if level == "all":
             Anatomy.of(job.study, space)
-    apart = "feedback_onset" in inputs.trials and feedback_is_apart(inputs.trials)
-    for name, design in (job.study.first_level.designs or default_designs(apart)).items():
+    for name, design in job.study.first_level.designs_in_use(feedback_is_apart(inputs.trials)).items():
         yield f"  design      {name}: {', '.join(design.contrasts)}"
     if level != "participant":
         tests = [test.label for family in families(inputs.cohort) for test in family.hypotheses]
@@ -73,7 +72,7 @@ def dry_run(level: str, job: Job) -> Iterator[str]:
 def _trials(inputs: Inputs) -> Iterator[str]:
     trials, measures, cohort = inputs.trials, inputs.measures, inputs.cohort
     people = measures.groupby("participant_id")[["win_stay", "lose_shift"]].mean().mean()
-    sizes = cohort.table["participant_id"].groupby(cohort.cells.index[cohort.cell]).nunique()
+    sizes = cohort.table["participant_id"].groupby(cohort.cell_names).nunique()
     yield f"Task {inputs.task}"
     yield f"  people      {trials['participant_id'].nunique()}: {listed(f'{cell} {n}' for cell, n in sizes.items())}"
     yield f"  runs        {trials['run'].nunique()}, in {len(inputs.sessions)} sessions"

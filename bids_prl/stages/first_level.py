@@ -14,15 +14,19 @@ from bids_prl.dataset.images import Image, read_mask
 from bids_prl.dataset.layout import parse_entities
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, array_bytes, table_files, three_columns
-from bids_prl.errors import DataError, UsageError
+from bids_prl.errors import DataError, UsageError, UserError
 from bids_prl.exclusions import Exclusion
 from bids_prl.glm.design import Basis, Timing, design_matrix
 from bids_prl.glm.estimates import Estimate
+from bids_prl.glm.inflation import variance_inflation
 from bids_prl.glm.motion import summarise_motion
 from bids_prl.glm.regressors import Design, events_of, with_stays_and_shifts
-from bids_prl.glm.run import MIN_DOF, fit_run, variance_inflation
+from bids_prl.glm.run import MIN_DOF, fit_run
 from bids_prl.glm.series import gather_series
 from bids_prl.study import FirstLevelOptions
+from bids_prl.threads import read_ahead
+
+_WORKING_VOLUMES = 300  # estimates, noise parameters and the volumes in passing weigh as much as these
 
 
 @dataclass
@@ -40,6 +44,7 @@ def analyse_run(
     designs: Mapping[str, Design],
     options: FirstLevelOptions,
     stamp: Mapping[str, Any],
+    threads: int = 1,
 ) -> RunResult:
     run, image, voxels = scan.run, Image(scan.bold), read_mask(scan.mask)
     image.require_grid(voxels, scan.mask)
@@ -65,7 +70,8 @@ def analyse_run(
         trials = trials.assign(**{c.removeprefix("cohort_"): trials[c] for c in trials if c.startswith("cohort_")})
     basis = Basis(**{each.name: getattr(options, each.name) for each in fields(Basis)})
     with _naming(scan):
-        series = gather_series(image.volumes(timing.discarded), len(timing.frame_times), voxels, options.smoothing)
+        volumes, count = image.volumes(timing.discarded), len(timing.frame_times)
+        series = gather_series(read_ahead(volumes, count) if threads > 1 else volumes, count, voxels, options.smoothing)
     carpet = np.vstack([confounds.motion["framewise_displacement"][timing.discarded :], series.carpet()])
     result.files[names.carpet(run.key, parse_entities(scan.bold.name)["space"])] = array_bytes(
         carpet.astype(np.float16)
@@ -94,6 +100,14 @@ def analyse_run(
             names.fsl_events(run.key, name, label): three_columns(table) for label, table in events.items()
         }
     return result
+
+
+def memory_for(scan: Scan) -> int:
+    """Roughly the most bytes that the run's analysis holds. A damaged image is left for that to report."""
+    try:
+        return 4 * len(read_mask(scan.mask)) * (Image(scan.bold).count + _WORKING_VOLUMES)
+    except UserError:
+        return 1
 
 
 def _timing(scan: Scan, image: Image, confounds: Confounds, discard: int | None) -> Timing:

@@ -9,7 +9,7 @@ from bids_prl.clusters.anatomy import Atlas
 from bids_prl.dataset.atlases import SmallVolume, cached_template, load_atlases
 from bids_prl.derivatives.formats import array_digest
 from bids_prl.errors import DataError, UsageError, suggestion
-from bids_prl.glm.default_designs import default_conjunctions, default_designs
+from bids_prl.glm.default_designs import default_conjunctions
 from bids_prl.study import Study
 
 _NATIVE_SPACES = {"T1w", "T2w", "anat", "func", "boldref", "individual"}
@@ -48,11 +48,7 @@ class Anatomy:
 def conjunctions_of(study: Study, feedback_apart: bool) -> dict[str, dict[str, Any]]:
     if study.group.conjunctions is None:
         return {} if study.first_level.designs else default_conjunctions(feedback_apart)
-    known = [
-        name
-        for design in (study.first_level.designs or default_designs(feedback_apart)).values()
-        for name in design.contrasts
-    ]
+    known = [name for design in study.first_level.designs_in_use(feedback_apart).values() for name in design.contrasts]
     for name, parts in study.group.conjunctions.items():
         if name.lower() in map(str.lower, known):
             raise UsageError(f"The conjunction {name} has the name of a contrast. Give it another.")

@@ -10,6 +10,7 @@ from bids_prl.derivatives.formats import digest
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import NothingSelectedError, listed
 from bids_prl.study import Study
+from bids_prl.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Job:
     fit_dir: Path | None = None
     engine: Literal["nutpie", "stan"] = "nutpie"
     learner_files: tuple[Path, ...] = ()
-    threads: int = 1
+    workers: Workers = field(default_factory=Workers)
     seed: int = 0
 
     @property

@@ -1,8 +1,5 @@
 """What each analysis level consists of. Slow imports wait until their work turns out to be needed."""
 
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-from threadpoolctl import threadpool_limits
-
 from bids_prl.dataset.fmriprep import locate_fmriprep
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
@@ -16,10 +13,15 @@ from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
 from bids_prl.stages.reports import write_reports
 from bids_prl.stages.scan_plan import plan_sessions
+from bids_prl.stages.standing_fit import note_fit, own_inputs, signature_of
+from bids_prl.threads import single_threaded_blas
 
 
 def run_level(level: str, job: Job) -> None:
-    inputs = read_inputs(job, job.sees_cohort(level))
+    makes_fit = level != "group" and not job.fit_dir and job.study.fit.pooling != "none"
+    signature = signature_of(job) if makes_fit else None
+    own = own_inputs(job, signature) if signature and level == "participant" and job.participants else None
+    inputs = own or read_inputs(job, job.sees_cohort(level))
     inputs.check()
     conventional = None if level == "participant" else Conventional(inputs)
     if level != "behavior":
@@ -28,12 +30,11 @@ def run_level(level: str, job: Job) -> None:
     if not inputs.runs:  # this job's people were all left out, and the cohort's fit says so
         announce(inputs.exclusions)
         return
-    # Work is spread over our own threads, in pieces too small for BLAS to split.
-    with threadpool_limits(1):
+    with single_threaded_blas():
         if level in ("participant", "all"):
-            fit, space = _first_levels(inputs, group_follows=level == "all")
+            fit, space = _first_levels(inputs, signature, group_follows=level == "all")
         else:
-            fit = run_behavior(inputs) if level == "behavior" else existing_fit(inputs)
+            fit = _fit(inputs, signature) if level == "behavior" else existing_fit(inputs)
         if conventional:
             conventional.write()
             _check_models(inputs, fit, conventional)
@@ -47,14 +48,21 @@ def run_level(level: str, job: Job) -> None:
         require_regressors(fit)
 
 
-def _first_levels(inputs: Inputs, group_follows: bool) -> tuple[StoredFit, str]:
+def _fit(inputs: Inputs, signature: str | None) -> StoredFit:
+    fit = run_behavior(inputs)
+    if signature and inputs.whole_cohort:
+        note_fit(inputs.job, signature, fit)
+    return fit
+
+
+def _first_levels(inputs: Inputs, signature: str | None, group_follows: bool) -> tuple[StoredFit, str]:
     job = inputs.job
     root = locate_fmriprep(job.bids_dir, job.derivatives)
     job.output.check([root])
     space, sessions = plan_sessions(inputs, root)
     if group_follows:
         Anatomy.of(job.study, space)
-    fit = run_behavior(inputs)
+    fit = _fit(inputs, signature)
     require_regressors(fit)
     if group_follows:  # a mistake in these shows now, and not after the images
         tested_parameters(job.study, fit.estimates(fit.details["Model"]))

@@ -71,7 +71,8 @@ def _simulations(
 
     def rehearsal(name: str, cohorts: int) -> tuple[Rehearsal, np.ndarray]:
         units, draws = fit.draws(name)
-        return Rehearsal(inputs.cohort, units, inputs.sessions, schedule, work.method, misses), _some(draws, cohorts)
+        design = Rehearsal(inputs.cohort, units, inputs.sessions, schedule, work.method, misses, inputs.job.workers)
+        return design, _some(draws, cohorts)
 
     tables = {}
     if model:
@@ -123,7 +124,7 @@ def _agents(
 
 def _with_cells(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     rows = cohort.select(table.filter(["participant_id", "session"]))
-    return table.assign(cell=rows.cells.index[rows.cell])
+    return table.assign(cell=rows.cell_names)
 
 
 def _some(draws: np.ndarray, count: int) -> np.ndarray:

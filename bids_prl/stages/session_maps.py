@@ -1,5 +1,6 @@
 """The participant level's results, as the group level finds them: complete and alike, or refused."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +14,17 @@ from bids_prl.dataset.layout import parse_entities
 from bids_prl.dataset.runs import by_session
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
+from bids_prl.derivatives.output import Output
 from bids_prl.errors import DataError, MissingInputError, NothingSelectedError, listed
 from bids_prl.exclusions import Exclusion
 from bids_prl.glm.sample import Sample
-from bids_prl.progress import parallel_map
 from bids_prl.stages.inputs import Inputs
+from bids_prl.study import GroupOptions
+from bids_prl.threads import parallel_map
 from bids_prl.voxels import Voxels
 
 _NOTABLE_GAP = 0.1  # of the voxels that most people cover
+_COPIES, _WORKING_MAPS = 8, 150  # of each map that is read, and for clustering
 
 
 @dataclass(frozen=True)
@@ -78,49 +82,75 @@ def find_session_maps(
     return space, sessions, exclusions
 
 
-def read_sample(inputs: Inputs, everyone: list[SessionMaps], contrast: str) -> tuple[Sample, list[Exclusion]]:
-    """A contrast's maps, at the voxels that enough people cover, and what that leaves out."""
-    job, sessions = inputs.job, [maps for maps in everyone if contrast in maps.contrasts]
-    exclusions = [
-        Exclusion(maps.participant_id, "group", f"contrast {contrast} of {maps.name}", "no run determines it")
-        for maps in everyone
-        if contrast not in maps.contrasts
-    ]
+@dataclass(frozen=True)
+class GroupMaps:
+    output: Output
+    sessions: list[SessionMaps]
+    cohort: Cohort
+    options: GroupOptions
 
-    def image(maps: SessionMaps, stat: str) -> Image:
-        return Image(job.output.root / names.statmap(maps.prefix, contrast, stat))
+    @property
+    def contrasts(self) -> list[str]:
+        return list(dict.fromkeys(name for maps in self.sessions for name in maps.contrasts))
 
-    first = image(sessions[0], "variance")
-    grid = Voxels(np.ones(first.shape, bool), first.affine)
-    covered: dict[str, np.ndarray] = {}
-    for maps in sessions:
-        (variance := image(maps, "variance")).require_grid(grid, first.path)
-        covered[maps.participant_id] = covered.get(maps.participant_id, True) & (variance.first_volume() > 0)
-    share = sum(mask.astype(np.int32) for mask in covered.values()) / len(covered)
-    voxels, usual = Voxels(np.asarray(share >= job.study.group.coverage - 1e-9), grid.affine), share >= 0.5
-    gaps = {person: int((usual & ~mask).sum()) for person, mask in covered.items()}
-    if not len(voxels):
-        raise DataError(
-            f"{job.output.root}: no voxel is covered in enough people. {max(gaps, key=gaps.__getitem__)} lacks most: "
-            "check fMRIPrep's masks, and leave out those that failed with `exclude` under [first_level]."
-        )
-    exclusions += [
-        Exclusion(
-            person, "group", f"{gap} voxels of {contrast} in {person}", "their images cover only part of the brain"
-        )
-        for person, gap in gaps.items()
-        if gap > _NOTABLE_GAP * np.sum(usual)
-    ]
+    @property
+    def memory(self) -> int:
+        """Roughly the most bytes that the tests of one contrast hold."""
+        first = next(maps for maps in self.sessions if maps.contrasts)
+        voxels = np.count_nonzero(self._image(first, first.contrasts[0], "variance").first_volume())
+        return 4 * int(voxels) * (_COPIES * len(self.sessions) + _WORKING_MAPS)
 
-    def read(stat: str) -> np.ndarray:
-        return np.array(
-            list(parallel_map(lambda m: voxels.take(image(m, stat).first_volume()), sessions, job.threads))
-        ).T
+    def sample(self, contrast: str, threads: int) -> tuple[Sample, list[Exclusion]]:
+        """A contrast's maps, at the voxels that enough people cover, and what that leaves out."""
+        sessions = [maps for maps in self.sessions if contrast in maps.contrasts]
+        first = self._image(sessions[0], contrast, "variance")
+        grid = Voxels(np.ones(first.shape, bool), first.affine)
 
-    effects, variances = read("effect"), read("variance")
-    effects[variances <= 0] = np.nan
-    table = pd.DataFrame([(m.participant_id, m.session) for m in sessions], columns=["participant_id", "session"])
-    table = table[list(inputs.sessions)]
-    conditions = Cohort(inputs.cohort.select(table).table, inputs.cohort.within)
-    table["condition"] = conditions.cells.index[conditions.cell]
-    return Sample(table, voxels, effects, variances if job.study.group.estimator == "mixed" else None), exclusions
+        def read(stat: str, keep: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+            def one(maps: SessionMaps) -> np.ndarray:
+                (image := self._image(maps, contrast, stat)).require_grid(grid, first.path)
+                return keep(image.first_volume())
+
+            return parallel_map(one, sessions, threads)
+
+        masks = list(read("variance", lambda variance: variance > 0))
+        voxels, exclusions = self._shared_voxels(contrast, sessions, masks, grid)
+        effects = np.empty((len(sessions), len(voxels)), np.float32)
+        for row, effect, mask in zip(effects, read("effect", voxels.take), masks, strict=True):
+            row[:] = np.where(voxels.take(mask), effect, np.nan)
+        variances = np.array(list(read("variance", voxels.take))).T if self.options.estimator == "mixed" else None
+        table = pd.DataFrame([(m.participant_id, m.session) for m in sessions], columns=["participant_id", "session"])
+        table = table if any(maps.session for maps in self.sessions) else table.drop(columns="session")
+        table["condition"] = Cohort(self.cohort.select(table).table, self.cohort.within).cell_names
+        absent = [
+            Exclusion(maps.participant_id, "group", f"contrast {contrast} of {maps.name}", "no run determines it")
+            for maps in self.sessions
+            if contrast not in maps.contrasts
+        ]
+        return Sample(table, voxels, effects.T, variances), absent + exclusions
+
+    def _shared_voxels(
+        self, contrast: str, sessions: list[SessionMaps], masks: list[np.ndarray], grid: Voxels
+    ) -> tuple[Voxels, list[Exclusion]]:
+        covered: dict[str, np.ndarray] = {}
+        for maps, mask in zip(sessions, masks, strict=True):
+            covered[maps.participant_id] = (
+                covered[maps.participant_id] & mask if maps.participant_id in covered else mask
+            )
+        share = sum(mask.astype(np.int32) for mask in covered.values()) / len(covered)
+        voxels, usual = Voxels(np.asarray(share >= self.options.coverage - 1e-9), grid.affine), share >= 0.5
+        gaps = {person: np.count_nonzero(usual & ~mask) for person, mask in covered.items()}
+        if not len(voxels):
+            raise DataError(
+                f"{self.output.root}: no voxel is covered in enough people. {max(gaps, key=gaps.__getitem__)} lacks "
+                "most: check fMRIPrep's masks, and leave out those that failed with `exclude` under [first_level]."
+            )
+        notable, reason = _NOTABLE_GAP * np.count_nonzero(usual), "their images cover only part of the brain"
+        return voxels, [
+            Exclusion(person, "group", f"{gap} voxels of {contrast} in {person}", reason)
+            for person, gap in gaps.items()
+            if gap > notable
+        ]
+
+    def _image(self, maps: SessionMaps, contrast: str, stat: str) -> Image:
+        return Image(self.output.root / names.statmap(maps.prefix, contrast, stat))

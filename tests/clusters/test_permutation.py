@@ -55,18 +55,18 @@ def test_the_null_matches_refitting_every_flip(groups, covariates):
     group = (np.arange(17) < 5) * (groups - 1)
     design = np.hstack([np.eye(groups)[group], np.random.default_rng(2).normal(size=(17, covariates))])
     model = GroupModel(design, np.pad([1.0, -1][:groups], (0, covariates)), group)
-    values, flips = (smooth_noise(17) + 0.1) * (1 + 2 * group), sign_flips(17, 140, seed=0)
+    values, flips = (smooth_noise(17) + 0.1) * (1 + 2 * group), np.vstack(list(sign_flips(17, 140, seed=0)))
     reduced = np.column_stack([np.ones((17, groups - 1)), design[:, groups:]])
     residuals = values - values @ reduced @ np.linalg.pinv(reduced)
     expected = [
         max(plain_sizes(fit_group(model, residuals * flip, VOXELS).estimate.z, 2.3), default=0) for flip in flips
     ]
-    assert list(largest_clusters(model, values, Lattice(VOXELS), 2.3, flips, threads=2)) == expected
+    assert list(largest_clusters(model, values, Lattice(VOXELS), 2.3, sign_flips(17, 140, 0), threads=2)) == expected
     observed = (
         find_clusters(fit_group(model, residuals * f, VOXELS).estimate.z, VOXELS, Lattice(VOXELS), 2.3)
         for f in flips[:9]
     )
-    masses = largest_clusters(model, values, Lattice(VOXELS), 2.3, flips[:9], statistic="mass")
+    masses = largest_clusters(model, values, Lattice(VOXELS), 2.3, [flips[:9]], statistic="mass")
     np.testing.assert_allclose(masses, [clusters.table["mass"].max() for clusters in observed], rtol=1e-4)
 
 

@@ -11,8 +11,9 @@ from bids_prl.errors import DataError
 from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
 from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.design import Timing, design_matrix
+from bids_prl.glm.inflation import variance_inflation
 from bids_prl.glm.regressors import events_of
-from bids_prl.glm.run import fit_run, variance_inflation
+from bids_prl.glm.run import fit_run
 from bids_prl.glm.series import gather_series
 from bids_prl.glm.smoothing import Smoother
 from bids_prl.voxels import Voxels

@@ -247,10 +247,10 @@ def test_learning_rates_make_no_group_difference_and_only_true_errors_pass_the_s
         return (np.linalg.norm(table[["x", "y", "z"]].to_numpy(float) - centre, axis=1) < 21).sum()
 
     (config := tmp_path / "study.toml").write_text(CONFIG)
-    findings = analyse(tmp_path, replace(scenario, config=str(config)), threads=1)
+    findings = analyse(tmp_path, replace(scenario, config=str(config)), threads=1, command="test")
     assert findings.query("planted")["found"].all()
     assert clusters_near(regions[2].centre, "strictPredictionError_test-mean") == 0
     assert clusters_near(regions[0].centre, "chosenValue_test-fastMinusslow") == 0
     config.write_text(CONFIG + '[first_level]\nvalues = "own"\n')
-    analyse(tmp_path, replace(scenario, config=str(config)), threads=1)
+    analyse(tmp_path, replace(scenario, config=str(config)), threads=1, command="test")
     assert clusters_near(regions[0].centre, "chosenValue_test-fastMinusslow") == 1

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -39,9 +40,9 @@ def results(folder):
         if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts)
     )
     return {
-        path.relative_to(folder): path.read_bytes()
+        path.relative_to(folder): re.sub(rb'"Command": .*', b"", path.read_bytes())
         for path in files
-        if path.suffix != ".zip" and path.name != "descriptions.tsv"
+        if path.suffix != ".zip" and path.name not in ("descriptions.tsv", "dataset_description.json")
     }
 
 

@@ -1,0 +1,61 @@
+"""Work spread over threads. The heavy loops release the GIL, so no other processes are needed."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from bids_prl.progress import progress_bar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_AHEAD = 4  # items for each thread
+_own = threading.local()
+
+
+def single_threaded_blas() -> threadpool_limits:
+    """Our pieces of work are too small for BLAS to split, and its rounding would depend on the number of cores."""
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+
+    return threadpool_limits(1)
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, label: str | None = None
+) -> Generator[Result, None, None]:
+    """Results in the order of the items. Only a few of either are held at a time."""
+    with progress_bar(label, len(items) if isinstance(items, Sized) else 0) as bar:
+        for result in map(function, items) if threads == 1 else _pooled(function, iter(items), threads):
+            stop_if_abandoned()
+            bar.update()
+            yield result
+
+
+def read_ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
+    """The first `count` items, which another thread makes while the earlier ones are being used."""
+    return _pooled(lambda _: next(items), iter(range(count)), 1)
+
+
+def stop_if_abandoned() -> None:
+    """Only the main thread hears Ctrl-C, so a long task asks now and then whether it is still wanted."""
+    if hasattr(_own, "abandoned") and _own.abandoned.is_set():
+        raise KeyboardInterrupt
+
+
+def _pooled(function: Callable[[Item], Result], items: Iterator[Item], threads: int) -> Iterator[Result]:
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_own, "abandoned", abandoned))
+    try:
+        waiting = deque(pool.submit(function, item) for item in islice(items, _AHEAD * threads))
+        while waiting:
+            result = waiting.popleft().result()
+            waiting.extend(pool.submit(function, item) for item in islice(items, 1))
+            yield result
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
