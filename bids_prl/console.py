@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from bids_prl import __version__
 from bids_prl.caches import cache_folder, is_writable, use_cache
 from bids_prl.errors import INTERRUPTED, IO_ERROR, OUT_OF_MEMORY, CannotCreateError, UsageError, UserError, suggestion
+from bids_prl.progress import AboveBars
 from bids_prl.resources import available_cpus
 
 log = logging.getLogger("bids_prl")
@@ -76,7 +77,7 @@ def claim_resources(arguments: argparse.Namespace, inputs: Sequence[Path] = (), 
 
 
 def exit_code_of(command: Callable[[], int | None]) -> int:
-    handler = logging.StreamHandler()
+    handler = AboveBars()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -44,9 +44,17 @@ def choices_function(equations: Equations) -> str:
         log_odds = sympy.collect(
             equations.utilities[1] - equations.utilities[0], equations.parameters, sympy.factor_terms
         )
+        learned, known = _split_off_data(log_odds, equations)
         declare = ["vector[T] logits;  // in favour of option 2", "array[T] int second;"]
-        score = [f"logits[t] = {code(log_odds)};", "second[t] = choice[t] == 2;"]
+        score = [f"logits[t] = {code(learned)};", "second[t] = choice[t] == 2;"]
         finish = "return bernoulli_logit_lpmf(second | logits);"
+        if known:
+            columns = ",\n     ".join(f"({code(column).replace('[t,', '[ : ,')})'" for column in known.values())
+            finish = (
+                "// The terms that depend on no state join the logits as a regression, which is quicker.\n"
+                f"return bernoulli_logit_glm_lpmf(second |\n    [{columns}]',\n"
+                f"    logits, [{', '.join(map(code, known))}]');"
+            )
     else:
         declare = [f"vector[{options}] logits;", "vector[T] log_probability;"]
         score = [f"logits[{k}] = {code(utility)};" for k, utility in enumerate(equations.utilities, 1)]
@@ -56,6 +64,18 @@ def choices_function(equations: Equations) -> str:
     body = "\n".join(["int T = size(choice);", *start, *declare, "for (t in 1:T) {", loop, "}", finish])
     signature = "real choices_lpmf(" + (",\n" + " " * 18).join(arguments) + ") {"
     return f"// One sequence of answered trials, from a fresh state.\n{signature}\n{indent(body, '  ')}\n}}"
+
+
+def _split_off_data(log_odds: Expr, equations: Equations) -> tuple[Expr, dict[Symbol, Expr]]:
+    """The terms that are one parameter times a sum of inputs, by parameter, and before them all the others."""
+    known = {}
+    for term in sympy.Add.make_args(log_odds):
+        factor, column = term.as_independent(*equations.inputs, as_Add=False)
+        if factor in equations.parameters and all(
+            a in equations.inputs or -a in equations.inputs for a in sympy.Add.make_args(column)
+        ):
+            known[factor] = column
+    return log_odds - sum(parameter * column for parameter, column in known.items()), known
 
 
 def _branches(equations: Equations) -> str:

@@ -27,7 +27,7 @@ class Terms(NamedTuple):
     centring: np.ndarray  # (level, parameter)
 
 
-@compiled
+@compiled(cache=False)  # a constant family gives it a second signature
 def inverse_link(family: int, x: float) -> tuple[float, float]:
     """The natural value and its slope."""
     if family == BETA:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from scipy.signal import detrend
 
 from bids_prl.errors import DataError
 from bids_prl.glm.smoothing import Smoother
-from bids_prl.voxels import Voxels, blocks
+from bids_prl.jit import compiled
+from bids_prl.voxels import Voxels
 
 MAX_VALUES = 4_000_000_000  # 16 GB
 
@@ -35,24 +35,45 @@ def gather_series(volumes: Iterable[np.ndarray], count: int, voxels: Voxels, fwh
             "Use an output space of lower resolution."
         )
     values = np.empty((len(voxels), count), np.float32)
-    smoothed = map(Smoother(voxels, fwhm), volumes)
-    for first in range(0, count, _VOLUMES_AT_ONCE):
-        batch = np.array(list(islice(smoothed, min(_VOLUMES_AT_ONCE, count - first))))
-        for block in blocks(len(voxels), 4096):
-            values[block, first : first + _VOLUMES_AT_ONCE] = batch[:, block].T
-
-    has_signal, kept = np.empty(len(voxels), bool), 0
-    for block in blocks(len(voxels)):
-        mean = values[block].mean(axis=1, keepdims=True)
-        change = values[block] - mean
-        has_signal[block] = good = (mean[:, 0] > 0) & (change != change[:, :1]).any(axis=1)
-        if not good.all():
-            change, mean = change[good], mean[good]
-        np.multiply(change, 100 / mean, out=values[kept : kept + len(change)])
-        kept += len(change)
+    batch, smooth = np.empty((_VOLUMES_AT_ONCE, len(voxels)), np.float32), Smoother(voxels, fwhm)
+    for number, volume in zip(range(count), volumes, strict=True):
+        row = number % _VOLUMES_AT_ONCE
+        batch[row] = smooth(volume)
+        if row == _VOLUMES_AT_ONCE - 1 or number == count - 1:
+            _store(batch[: row + 1], values, number - row)
+    has_signal = _to_percent_change(values)
+    kept = np.count_nonzero(has_signal)
     if not kept or np.median(values[: kept : 1 + kept // 1000].std(axis=1)) > 100:
         raise DataError(
             "the image is empty or has had its mean removed, so percent signal change is undefined. "
             "Use fMRIPrep's desc-preproc image as it was written."
         )
     return Series(voxels.subset(has_signal), values[:kept])
+
+
+@compiled
+def _store(batch: np.ndarray, values: np.ndarray, first: int) -> None:
+    for start in range(0, len(values), 16):  # a cache line of each volume at a time
+        for row in range(len(batch)):
+            for voxel in range(start, min(start + 16, len(values))):
+                values[voxel, first + row] = batch[row, voxel]
+
+
+@compiled(fastmath={"reassoc"})
+def _to_percent_change(values: np.ndarray) -> np.ndarray:
+    """In place, moving the voxels that have signal to the front. Returns which they were."""
+    has_signal, kept = np.zeros(len(values), np.bool_), 0
+    for voxel in range(len(values)):
+        series, total, changes = values[voxel], 0.0, 0
+        for t in range(len(series)):
+            total += series[t]
+            changes += series[t] != series[0]
+        if total > 0 and changes:
+            mean = total / len(series)
+            for t in range(len(series)):
+                series[t] = (series[t] - mean) * (100 / mean)
+            if kept < voxel:
+                values[kept] = series
+            has_signal[voxel] = True
+            kept += 1
+    return has_signal

@@ -55,7 +55,7 @@ class CohortFit:
             log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
         scores, regressors, exclusions = [], {}, []
         fits = inputs.job.workers.map(
-            partial(_fit_model, self.fitter, task, stamp), self.learners, "Models", self.fitter.memory(self.learners)
+            partial(_fit_model, self.fitter, task, stamp), self.learners, None, self.fitter.memory(self.learners)
         )
         for learner, fit in zip(self.learners, fits, strict=True):
             log.info("%s: %s", learner.name, fit.description)
