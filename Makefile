@@ -1,5 +1,6 @@
 PYTHON ?= python3
 REFERENCE ?= ../shared
+IMAGES ?= .images
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 export BIDS_PRL_REFERENCE := $(abspath $(REFERENCE))
@@ -8,17 +9,37 @@ ifndef CMDSTAN
 export CMDSTAN := $(abspath .cmdstan/bin/cmdstan)
 endif
 
-.PHONY: demo test test-slow test-install lint tools chromium bench calibrate calibrate-first-level calibrate-clusters \
+.PHONY: demo test test-slow test-container test-install image lint tools chromium bench calibrate calibrate-first-level calibrate-clusters \
 	calibrate-coverage calibrate-real
 
 demo: .venv/installed
 	$(BIN)/bids_prl_demo demo
 
 test: tools lint
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 2 -m "not slow and not container"
 
 test-slow: tools
 	$(BIN)/pytest -n 2 -m slow
+
+# The image, and the recipes on a one-node Slurm. This needs root on Debian, and conda, mamba or micromamba.
+test-container: export PATH := $(abspath $(IMAGES)/apptainer/bin):$(abspath $(IMAGES)/clients/bin):$(PATH)
+test-container: export BIDS_PRL_IMAGE := $(abspath $(IMAGES)/bids_prl.sif)
+test-container: .venv/developing $(IMAGES)/bids_prl.sif
+	$(BIN)/pytest -m container
+
+image:
+	docker build --tag bids_prl .
+
+$(IMAGES)/bids_prl.sif: $(IMAGES)/tools Dockerfile constraints.txt $(shell git ls-files bids_prl container descriptions)
+	scripts/build_image_offline.sh $(IMAGES)
+
+$(IMAGES)/tools: | .venv/developing
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+		buildah debootstrap git-annex munge p7zip-full qemu-user-static slurm-client slurmctld slurmd unzip
+	$(CONDA) create --yes --quiet --prefix $(abspath $(IMAGES)/apptainer) --override-channels --channel conda-forge apptainer
+	$(PYTHON) -m venv $(IMAGES)/clients
+	$(IMAGES)/clients/bin/pip install --quiet babs==0.5.4 datalad==1.8.0 datalad-container==1.2.6
+	touch $@
 
 test-install: .venv/installed
 	$(BIN)/python scripts/check_install.py

@@ -21,7 +21,7 @@ class Workers:
 
     def map(
         self, task: Callable[[Item, int], Result], items: Sequence[Item], label: str | None, memory: float = 1
-    ) -> Iterator[Result]:
+    ) -> Generator[Result, None, None]:
         """Results in order. A task gets an item and the threads that it may use, and needs `memory` bytes at most."""
         if not items:
             return

@@ -1,4 +1,7 @@
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 from unittest.mock import patch
 
@@ -9,6 +12,13 @@ from bids_prl.cli import main
 from bids_prl.threads import single_threaded_blas
 
 REFERENCE = Path(os.environ.get("BIDS_PRL_REFERENCE", Path(__file__).parents[2] / "shared"))
+
+
+def validator_errors(dataset):
+    command = [Path(sys.executable).with_name("bids-validator-deno"), "--json", "--ignoreWarnings", dataset]
+    variables = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
+    issues = json.loads(subprocess.run(command, capture_output=True, env=variables, check=False).stdout)["issues"]
+    return [issue for issue in issues["issues"] if issue["severity"] == "error"]
 
 
 @pytest.fixture(scope="session")

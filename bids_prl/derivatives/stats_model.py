@@ -91,7 +91,6 @@ def _dataset_nodes(cohort: Cohort, options: GroupOptions) -> Iterator[tuple[Node
         node = {
             "Level": "Dataset",
             "Name": f"test-{test.label}",
-            "Description": test.description,
             "GroupBy": ["contrast"],
             "Model": {
                 "Type": "meta" if options.estimator == "mixed" else "glm",

@@ -9,7 +9,7 @@ from scipy.signal import detrend
 from bids_prl.errors import DataError
 from bids_prl.glm.smoothing import Smoother
 from bids_prl.jit import compiled
-from bids_prl.voxels import Voxels
+from bids_prl.voxels import Voxels, blocks
 
 MAX_VALUES = 4_000_000_000  # 16 GB
 
@@ -40,7 +40,8 @@ def gather_series(volumes: Iterable[np.ndarray], count: int, voxels: Voxels, fwh
         row = number % _VOLUMES_AT_ONCE
         batch[row] = smooth(volume)
         if row == _VOLUMES_AT_ONCE - 1 or number == count - 1:
-            _store(batch[: row + 1], values, number - row)
+            for block in blocks(len(voxels), 4096):
+                values[block, number - row : number + 1] = batch[: row + 1, block].T
     has_signal = _to_percent_change(values)
     kept = np.count_nonzero(has_signal)
     if not kept or np.median(values[: kept : 1 + kept // 1000].std(axis=1)) > 100:
@@ -49,14 +50,6 @@ def gather_series(volumes: Iterable[np.ndarray], count: int, voxels: Voxels, fwh
             "Use fMRIPrep's desc-preproc image as it was written."
         )
     return Series(voxels.subset(has_signal), values[:kept])
-
-
-@compiled
-def _store(batch: np.ndarray, values: np.ndarray, first: int) -> None:
-    for start in range(0, len(values), 16):  # a cache line of each volume at a time
-        for row in range(len(batch)):
-            for voxel in range(start, min(start + 16, len(values))):
-                values[voxel, first + row] = batch[row, voxel]
 
 
 @compiled(fastmath={"reassoc"})

@@ -1,8 +1,11 @@
 """Figures of behaviour and of fitted models."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from textwrap import fill
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,6 +15,25 @@ from matplotlib.lines import Line2D
 from bids_prl.report.page import COLOURS, GREY, WIDTH, colour
 
 _MAX_FOREST_ROWS = 28
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar in a user's label is a dollar
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bids_prl",
+    "pdf.fonttype": 42,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the embedded text itself
+        yield
 
 
 def strip(
@@ -133,41 +155,6 @@ def recovery(recovered: pd.DataFrame) -> Figure:
         axes.plot(own["truth"], own["mean"], "o", color=COLOURS[0], alpha=0.4, ms=3, mew=0, rasterized=len(own) > 2000)
         axes.axline((own["truth"].mean(),) * 2, slope=1, color="black", lw=0.6)
         axes.set(title=name, xlabel="true", ylabel="recovered")
-    return figure
-
-
-def trials_by_run(runs: Sequence[tuple[str, pd.DataFrame]]) -> Figure:
-    """Shifts, outcomes, and the model's probability of a shift. Laid out by hand, as there is one for each person."""
-    height = 0.55 + 1.0 * len(runs)
-    figure = Figure((WIDTH, height))
-    margins = {"left": 0.06, "right": 0.99, "bottom": 0.45 / height, "top": 1 - 0.22 / height, "hspace": 0.32}
-    longest = max(len(trials) for _, trials in runs)
-    for axes, (name, trials) in zip(
-        figure.subplots(len(runs), squeeze=False, gridspec_kw=margins)[:, 0], runs, strict=True
-    ):
-        number = np.arange(1, len(trials) + 1)
-        for kind, shade, marker in (("win", COLOURS[0], "o"), ("loss", COLOURS[1], "x")):
-            at = (trials["trial_type"] == kind).to_numpy()
-            axes.plot(
-                number[at],
-                trials["this_choice"].map({"stay": 0, "shift": 1, "none": 0.5})[at],
-                marker,
-                color=shade,
-                ms=3,
-                mew=0.9 * (kind == "loss"),
-            )
-        missed = number[trials["trial_type"] == "missed"]
-        axes.plot(missed, np.full(len(missed), 0.5), "|", color="black", ms=7)
-        if "stay_probability" in trials:
-            axes.plot(number, 1 - trials["stay_probability"], color=COLOURS[2], lw=1)
-        if "best" in trials and "context" not in trials:
-            best = trials["best"].ffill()
-            axes.vlines(number[(best != best.shift()) & best.shift().notna()] - 0.5, -0.1, 1.1, GREY, lw=0.5, ls=":")
-        axes.text(0, 1.03, name, transform=axes.transAxes, va="bottom", size=8)
-        axes.set(ylim=(-0.12, 1.12), xlim=(0, longest + 1), xticks=[])
-        axes.set_yticks([0, 1], ["stay", "shift"])
-    axes.set_xticks(np.linspace(1, longest, 7).round())
-    axes.set_xlabel("trial")
     return figure
 
 

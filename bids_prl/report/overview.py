@@ -17,8 +17,9 @@ from bids_prl.derivatives.results import Results
 from bids_prl.errors import listed
 from bids_prl.glm.inflation import HIGH_INFLATION
 from bids_prl.report import behavior_figures as figures
-from bids_prl.report.brain_figures import cluster_figure, template
+from bids_prl.report.brain_figures import cluster_figure
 from bids_prl.report.methods import methods_text
+from bids_prl.report.mosaic import template
 from bids_prl.report.page import Page
 from bids_prl.study import Study
 
@@ -26,6 +27,7 @@ _MUCH_CLIPPING = 0.05
 _FIGURES_AT_MOST = 120  # keeps the page quick to open
 
 
+@figures.styled()
 def overview_page(results: Results, cohort: Cohort, study: Study, people: list[str]) -> Files:
     page, model = Page(f"task-{results.task}"), results.model
     tables = {

@@ -1,41 +1,27 @@
 """A page under construction: its figures, its tables and its template."""
 
 import base64
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 from PIL import Image
 
 from bids_prl import __version__
 from bids_prl.derivatives.formats import Files
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 GREY = "#666666"
 WIDTH = 9.0  # inches
 
-_STYLE = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "text.parse_math": False,  # a dollar in a user's label is a dollar
-    "svg.fonttype": "none",
-    "svg.hashsalt": "bids_prl",
-    "pdf.fonttype": 42,
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-}
 _SCREEN_PIXELS = 1300
 
 
@@ -52,17 +38,21 @@ class Page:
     stem: str
     files: Files = field(default_factory=dict)
 
-    def drawing(self, name: str, figure: Figure, pdf: bool = True) -> Picture:
-        stem = f"figures/{self.stem}_{name}"
-        self.files[f"{stem}.svg"] = _saved(
-            figure, format="svg", metadata={"Date": None, "Creator": None, "Type": None, "Format": None}
-        )
-        if pdf:
-            figure.set_layout_engine("none")  # already laid out
-            self.files[f"{stem}.pdf"] = _saved(figure, format="pdf", metadata={"CreationDate": None})
-        return Picture(_uri("svg+xml", self.files[f"{stem}.svg"]), f"{stem}.{'pdf' if pdf else 'svg'}")
+    def svg(self, name: str, content: bytes) -> Picture:
+        file = f"figures/{self.stem}_{name}.svg"
+        self.files[file] = content
+        return Picture(_uri("svg+xml", content), file)
 
-    def photograph(self, name: str, figure: Figure) -> Picture:
+    def drawing(self, name: str, figure: "Figure") -> Picture:
+        """Saved as PDF too, which the page links to."""
+        undated = dict.fromkeys(["Date", "Creator", "Type", "Format"])
+        picture = self.svg(name, _saved(figure, format="svg", metadata=undated))
+        file = f"figures/{self.stem}_{name}.pdf"
+        figure.set_layout_engine("none")  # already laid out
+        self.files[file] = _saved(figure, format="pdf", metadata={"CreationDate": None})
+        return Picture(picture.source, file)
+
+    def photograph(self, name: str, figure: "Figure") -> Picture:
         """Saved at print resolution, and embedded smaller."""
         file = f"figures/{self.stem}_{name}.png"
         self.files[file] = _saved(figure, format="png", dpi=300, pil_kwargs={"compress_level": 2})
@@ -71,8 +61,11 @@ class Page:
         return Picture(_uri("jpeg", buffer.getvalue()), file)
 
     def finish(self, name: str, template: str, **content: Any) -> Files:
-        html = _environment().get_template(template).render(version=__version__, **content)
-        return self.files | {name: html.encode()}
+        return self.files | {name: render(template, version=__version__, **content)}
+
+
+def render(template: str, **content: Any) -> bytes:
+    return _environment().get_template(template).render(content).encode()
 
 
 def raster(colours: np.ndarray) -> Picture:
@@ -83,13 +76,6 @@ def raster(colours: np.ndarray) -> Picture:
 
 def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
-
-
-@contextmanager
-def styled() -> Iterator[None]:
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the embedded text itself
-        yield
 
 
 def shown(value: Any, digits: int | None = None) -> str:
@@ -128,7 +114,7 @@ def _is_numeric(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column) and column.dtype != bool
 
 
-def _saved(figure: Figure, **options: Any) -> bytes:
+def _saved(figure: "Figure", **options: Any) -> bytes:
     figure.savefig(buffer := BytesIO(), **options)
     return buffer.getvalue()
 

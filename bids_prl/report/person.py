@@ -12,9 +12,8 @@ from bids_prl.derivatives.formats import Files
 from bids_prl.derivatives.results import Record, Results
 from bids_prl.glm.motion import MAX_FD
 from bids_prl.glm.regressors import with_stays_and_shifts
-from bids_prl.report.behavior_figures import trials_by_run
-from bids_prl.report.brain_figures import MOSAIC_Z, mosaics, template
 from bids_prl.report.page import Page, raster
+from bids_prl.report.trial_figure import trial_figure
 
 _RUNS_IN_A_FIGURE = 12
 
@@ -28,7 +27,7 @@ def person_page(
         table = results.fit.table(names.trial_table(str(key))) if results.model else own
         runs.append((_short(str(key).rpartition("/")[2]) or "the one run", with_stays_and_shifts(table)))
     figures = [
-        page.drawing(f"part-{number}_trials", trials_by_run(runs[first : first + _RUNS_IN_A_FIGURE]), pdf=False)
+        page.svg(f"part-{number}_trials", trial_figure(runs[first : first + _RUNS_IN_A_FIGURE]))
         for number, first in enumerate(range(0, len(runs), _RUNS_IN_A_FIGURE), 1)
     ]
     left_out = pd.concat([summary["exclusions"], *(pd.DataFrame(record["Exclusions"]) for record in sessions.values())])
@@ -42,7 +41,6 @@ def person_page(
         figures=figures,
         sessions=[_session(results, prefix, record) for prefix, record in sessions.items()],
         max_fd=MAX_FD,
-        mosaic_z=MOSAIC_Z,
     )
 
 
@@ -51,6 +49,9 @@ def _session(results: Results, prefix: str, record: Record) -> dict[str, Any]:
     contrasts, diagnostics = list(record["DegreesOfFreedom"]), pd.DataFrame(record["Diagnostics"])
     session: dict[str, Any] = {"name": _short(prefix.rpartition("/")[2]), "maps": [], "runs": [], "inflation": None}
     if contrasts:
+        from bids_prl.report.mosaic import MOSAIC_Z, mosaics, template  # nilearn is slow to import
+
+        session["mosaic_z"] = MOSAIC_Z
         maps = [nib.Nifti1Image.from_filename(root / names.statmap(prefix, contrast, "z")) for contrast in contrasts]
         strips, session["heights"] = mosaics(
             [nib.Nifti1Image(m.get_fdata(dtype=np.float32), m.affine) for m in maps], template(entities["space"])

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bids_prl import __version__
 from bids_prl.derivatives import names
@@ -22,6 +22,9 @@ from bids_prl.glm.default_designs import feedback_is_apart
 from bids_prl.learner_choice import choose_learners, load_learners, method_of, source_of
 from bids_prl.learners import Learner, write_out
 from bids_prl.stages.inputs import Inputs
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +64,10 @@ class CohortFit:
             log.info("%s: %s", learner.name, fit.description)
             scores.append(fit.score)
             writer.add(fit.files)
+            if fit.posterior is not None:
+                writer.add(
+                    {names.model_file(task, learner.name, "posterior.nc"): posterior_bytes(fit.posterior, stamp)}
+                )
             if fit.regressors:
                 regressors[learner.name] = fit.regressors
                 writer.add_draws(learner.name, fit.regressors.draws)
@@ -126,6 +133,7 @@ class _FittedModel:
     description: str
     score: dict[str, Any]
     files: Files
+    posterior: "xr.DataTree | None"  # not yet as a file: on a Dask worker, xarray asks the cluster for a lock and fails
     regressors: Regressors | None
     exclusions: list[Exclusion]
 
@@ -133,16 +141,18 @@ class _FittedModel:
 def _fit_model(fitter: Fitter, task: str, stamp: Mapping[str, Any], learner: Learner, threads: int) -> _FittedModel:
     fit, name = fitter.fit(learner, threads), learner.name
     files: Files = {}
+    draws = None
     for suffix, table in fit.tables().items():
         files |= table_files(names.cohort_table(task, suffix, name), table, {**stamp, "Converged": fit.usable})
     if isinstance(fit, HierarchicalFit):
         posterior = fit.posterior
-        files[names.model_file(task, name, "posterior.nc")] = posterior_bytes(posterior_tree(posterior), stamp)
+        draws = posterior_tree(posterior)
         if fitter.method.engine == "stan":
             files[names.model_file(task, name, "program.stan")] = stan_program(posterior.model).encode()
             data = stan_data(posterior.model, posterior.centring)
             files[names.model_file(task, name, "standata.json")] = json_bytes(data, indent=None)
-    return _FittedModel(fit.describe(), fit.score, files, fit.regressors if fit.usable else None, fit.exclusions)
+    regressors = fit.regressors if fit.usable else None
+    return _FittedModel(fit.describe(), fit.score, files, draws, regressors, fit.exclusions)
 
 
 def _trial_files(inputs: Inputs, regressors: Regressors, stamp: Mapping[str, Any]) -> Files:

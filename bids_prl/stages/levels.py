@@ -11,6 +11,7 @@ from bids_prl.stages.conventional import Conventional
 from bids_prl.stages.group_plan import Anatomy, conjunctions_of, tested_parameters
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
+from bids_prl.stages.participant import run_participant
 from bids_prl.stages.reports import write_reports
 from bids_prl.stages.scan_plan import plan_sessions
 from bids_prl.stages.standing_fit import note_fit, own_inputs, signature_of
@@ -67,8 +68,6 @@ def _first_levels(inputs: Inputs, signature: str | None, group_follows: bool) ->
     if group_follows:  # a mistake in these shows now, and not after the images
         tested_parameters(job.study, fit.estimates(fit.details["Model"]))
         conjunctions_of(job.study, fit.details["FeedbackApart"])
-    from bids_prl.stages.participant import run_participant
-
     run_participant(inputs, fit, root, sessions)
     return fit, space
 

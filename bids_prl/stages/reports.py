@@ -11,6 +11,7 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, digest, tsv_text
 from bids_prl.derivatives.results import Results
 from bids_prl.progress import progress_bar
+from bids_prl.report.person import person_page
 from bids_prl.stages.inputs import Inputs
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,10 @@ def write_reports(inputs: Inputs, results: Results, overview: bool) -> None:
             [r["Key"] for r in sessions.values()],
             __version__,
         )
-        pages[person] = key, partial(_person, results, person, trials.get(person, inputs.trials[:0]), summary, sessions)
+        pages[person] = (
+            key,
+            partial(person_page, results, person, trials.get(person, inputs.trials[:0]), summary, sessions),
+        )
     if overview:
         steps = [output.record(names.cohort_record(inputs.task, step)) or {} for step in ("conventional", "checks")]
         left_out, group = results.cohort_table("exclusions"), results.group()
@@ -57,17 +61,7 @@ def write_reports(inputs: Inputs, results: Results, overview: bool) -> None:
         log.info("The report is %s", output.root / "report.html")
 
 
-def _person(*arguments: object) -> Files:
-    from bids_prl.report.page import styled  # matplotlib is slow to import
-    from bids_prl.report.person import person_page
-
-    with styled():
-        return person_page(*arguments)  # type: ignore[arg-type]
-
-
 def _overview(results: Results, inputs: Inputs, people: list[str]) -> Files:
-    from bids_prl.report.overview import overview_page
-    from bids_prl.report.page import styled
+    from bids_prl.report.overview import overview_page  # matplotlib is slow to import
 
-    with styled():
-        return overview_page(results, inputs.cohort, inputs.job.study, people)
+    return overview_page(results, inputs.cohort, inputs.job.study, people)

@@ -1,7 +1,9 @@
 import pandas as pd
 import pytest
+from bids import BIDSLayout
 
 from bids_prl.demo.cli import main
+from tests.conftest import validator_errors
 
 
 def test_the_demo_finds_what_was_planted_and_nothing_else(tmp_path, capsys):
@@ -10,6 +12,12 @@ def test_the_demo_finds_what_was_planted_and_nothing_else(tmp_path, capsys):
     assert len(findings) > 50
     assert findings[~(findings["planted"] & findings["found"])].empty
     assert str(tmp_path / "results/report.html") in capsys.readouterr().out
+    for dataset in ("bids", "bids/derivatives/fmriprep", "results"):
+        assert validator_errors(tmp_path / dataset) == []
+    layout = BIDSLayout(tmp_path / "bids", derivatives=tmp_path / "results")
+    assert len(layout.get(scope="raw", suffix="events", extension=".tsv", subject="07")) == 2
+    assert len(layout.get(scope="bids_prl", desc="trials", extension=".tsv", subject="07")) == 2
+    assert len(layout.get(scope="bids_prl", suffix="statmap", extension=".nii.gz", subject="07")) == 18
 
 
 @pytest.mark.slow

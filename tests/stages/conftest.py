@@ -1,4 +1,6 @@
+import re
 import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +9,32 @@ import pytest
 
 from bids_prl.cli import main
 from tests.stages.tiny import write_study
+
+
+def until(condition, seconds=90, pause=0.02):
+    deadline = time.monotonic() + seconds
+    while not (answer := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(pause)
+    return answer
+
+
+def maps(folder, person):
+    return {path.name: path.read_bytes() for path in (folder / person).rglob("*.nii.gz")}
+
+
+def results(folder):
+    """All that must not depend on how a study was run."""
+    files = (
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts)
+    )
+    return {
+        path.relative_to(folder): re.sub(rb'"Command": .*', b"", path.read_bytes())
+        for path in files
+        if path.suffix != ".zip" and path.name not in ("descriptions.tsv", "dataset_description.json")
+    }
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import resource
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ import sys
 
 import pytest
 
+from tests.stages.conftest import results
 from tests.stages.test_faults import assert_refused
 
 # Dies without any clean-up, just before or after its nth rename.
@@ -31,19 +31,6 @@ def fatal(rename):
 os.replace, os.rename = fatal(os.replace), fatal(os.rename)
 main(sys.argv[2:])
 """
-
-
-def results(folder):
-    files = (
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts)
-    )
-    return {
-        path.relative_to(folder): re.sub(rb'"Command": .*', b"", path.read_bytes())
-        for path in files
-        if path.suffix != ".zip" and path.name not in ("descriptions.tsv", "dataset_description.json")
-    }
 
 
 def test_killed_again_and_again_the_same_command_resumes(study):

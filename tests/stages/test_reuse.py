@@ -1,18 +1,13 @@
 """Work is reused when it is up to date, redone when it is stale, and never mixed."""
 
 import shutil
-import subprocess
-import sys
 
 import pytest
 
 from bids_prl.derivatives.fit_store import StoredFit
+from tests.stages.conftest import maps
 
 EVENTS = "sub-02/func/sub-02_task-prl_run-1_events.tsv"
-
-
-def maps(folder, person):
-    return {path.name: path.read_bytes() for path in (folder / person).rglob("*.nii.gz")}
 
 
 def rewritten(study, action):
@@ -81,20 +76,6 @@ def test_group_refuses_a_missing_person_unless_they_are_left_out_by_name(study):
     assert set(study.table("group/*_exclusions.tsv")["participant_id"]) == {"sub-05"}
     assert study.table("group/*_tests.tsv")["participants"][0] == 7
     assert "sub-05" in set(study.table("group/*_parameters.tsv")["participant_id"])
-
-
-def test_jobs_that_start_together_share_one_fit_and_match_a_serial_run(study):
-    out = study.root / "parallel"
-    command = [sys.executable, "-m", "bids_prl", study.bids, out, "participant", "--config", study.config, "--nprocs=1"]
-    jobs = [
-        subprocess.Popen([*command, "--participant_label", label], stderr=subprocess.PIPE, text=True)
-        for label in ("01", "02", "03")
-    ]
-    messages = [job.communicate()[1] for job in jobs]
-    assert [job.returncode for job in jobs] == [0, 0, 0], messages
-    assert sum("Fitting" in message for message in messages) == 1
-    assert all(maps(out, person) == maps(study.out, person) != {} for person in ("sub-01", "sub-02", "sub-03"))
-    assert maps(out, "sub-04") == {}
 
 
 def test_a_job_that_sees_one_person_needs_the_cohorts_fit(study):
