@@ -48,6 +48,7 @@ lint: .venv/developing
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: tools
 	$(BIN)/python -m benchmarks.first_level

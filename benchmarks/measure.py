@@ -10,7 +10,7 @@ from multiprocessing import get_context
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
-from bids_prl.threads import single_threaded_blas
+from bids_prl.runtime.threads import single_threaded_blas
 
 # A child's peak memory starts at its parent's, so a small process stands between.
 _WATCHER = """

@@ -28,9 +28,9 @@ from bids_prl.fitting.nutpie_engine import sample_with_nutpie
 from bids_prl.fitting.posterior import sample_posterior
 from bids_prl.fitting.stan_engine import compile_program, cpp_options, sample_with_stan
 from bids_prl.learners import LEARNERS
+from bids_prl.runtime.threads import single_threaded_blas
 from bids_prl.stages.inputs import read_inputs
 from bids_prl.stages.job import Job
-from bids_prl.threads import single_threaded_blas
 
 LEARNER = LEARNERS["dualStimSide"]
 STAN_GROUPS = ["HC", "GD", "CUD"]

@@ -15,7 +15,7 @@ from scipy.special import expit
 from bids_prl import simulate
 from bids_prl.behavior.schedule import SCHEDULES
 from bids_prl.demo import bold
-from bids_prl.threads import parallel_map
+from bids_prl.runtime.threads import parallel_map
 from bids_prl.voxels import Voxels
 
 SPACE = "MNI152NLin2009cAsym"

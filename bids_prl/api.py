@@ -23,9 +23,9 @@ from bids_prl.fitting.simulation import play
 from bids_prl.fitting.summaries import posterior_tree
 from bids_prl.learner_choice import choose_learners, method_of
 from bids_prl.learners import LEARNERS, Learner
-from bids_prl.resources import available_cpus
+from bids_prl.runtime.resources import available_cpus
+from bids_prl.runtime.threads import single_threaded_blas
 from bids_prl.study_file import validate_study
-from bids_prl.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -74,9 +74,9 @@ def _run(arguments: argparse.Namespace) -> None:
     study = load_study(arguments.config).model_copy(update=overrides)
 
     from bids_prl.derivatives.output import Output
+    from bids_prl.runtime.workers import Workers
     from bids_prl.stages.job import Job
     from bids_prl.stages.levels import run_level
-    from bids_prl.workers import Workers
 
     job = Job(
         bids_dir=arguments.bids_dir,

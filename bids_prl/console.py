@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 from bids_prl import __version__
-from bids_prl.caches import cache_folder, is_writable, use_cache
 from bids_prl.errors import INTERRUPTED, IO_ERROR, OUT_OF_MEMORY, CannotCreateError, UsageError, UserError, suggestion
-from bids_prl.progress import AboveBars
-from bids_prl.resources import available_cpus
+from bids_prl.runtime.caches import cache_folder, is_writable, use_cache
+from bids_prl.runtime.progress import AboveBars
+from bids_prl.runtime.resources import available_cpus
 
 log = logging.getLogger("bids_prl")
 _until_exit = ExitStack()

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 from bids_prl import console
-from bids_prl.caches import templateflow_home
 from bids_prl.errors import MissingInputError, UsageError, suggestion
+from bids_prl.runtime.caches import templateflow_home
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from bids_prl.behavior.schedule import Schedule, named_schedule
-from bids_prl.dataset.mapping import Events, Required
 from bids_prl.errors import suggestion
+from bids_prl.event_options import Events, Required
 from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.regressors import Design
 from bids_prl.options import Label, Section, Texts

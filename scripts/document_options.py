@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bids_prl import study
 from bids_prl.behavior.schedule import Schedule
-from bids_prl.dataset.mapping import Column, Events
+from bids_prl.event_options import Column, Events
 from bids_prl.glm.regressors import Design, Regressor
 from bids_prl.values import Condition
 

@@ -9,7 +9,7 @@ import cmdstanpy
 import pytest
 
 from bids_prl.cli import main
-from bids_prl.threads import single_threaded_blas
+from bids_prl.runtime.threads import single_threaded_blas
 
 REFERENCE = Path(os.environ.get("BIDS_PRL_REFERENCE", Path(__file__).parents[2] / "shared"))
 

@@ -5,7 +5,7 @@ from scipy import fft
 
 from bids_prl.clusters.labels import Lattice
 from bids_prl.clusters.smoothness import Autocorrelation
-from bids_prl.threads import parallel_map
+from bids_prl.runtime.threads import parallel_map
 from bids_prl.voxels import Voxels, blocks
 
 _FIELDS_AT_ONCE = 64

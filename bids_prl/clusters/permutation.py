@@ -12,7 +12,7 @@ from scipy.special import ndtr, stdtrit
 from bids_prl.clusters.labels import Lattice
 from bids_prl.glm.estimates import t_to_z
 from bids_prl.glm.group import GroupModel
-from bids_prl.threads import parallel_map
+from bids_prl.runtime.threads import parallel_map
 from bids_prl.voxels import blocks
 
 _FLIPS_AT_ONCE = 128

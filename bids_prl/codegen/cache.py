@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from bids_prl.atomic import write_atomically
-from bids_prl.caches import cache_folder
+from bids_prl.runtime.atomic import write_atomically
+from bids_prl.runtime.caches import cache_folder
 
 _loading = threading.Lock()  # no thread may see a module that is half loaded
 

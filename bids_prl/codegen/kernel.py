@@ -26,7 +26,7 @@ import math
 import numpy as np
 
 from bids_prl.codegen.vector_math import aligned_empty, exp
-from bids_prl.jit import compiled
+from bids_prl.runtime.jit import compiled
 '''
 
 _FUNCTION = '''

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.dataset.fields import field_values
-from bids_prl.dataset.mapping import Column, Events
 from bids_prl.dataset.tables import Table, to_numbers
 from bids_prl.errors import DataError, listed
+from bids_prl.event_options import Column, Events
 from bids_prl.values import Wanted, canonical, matches
 
 log = logging.getLogger(__name__)

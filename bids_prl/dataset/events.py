@@ -7,10 +7,10 @@ import pandas as pd
 
 from bids_prl.behavior.choices import MODEL_VALUES
 from bids_prl.dataset.event_rows import EventRows
-from bids_prl.dataset.mapping import Events
 from bids_prl.dataset.plausibility import check_options
 from bids_prl.dataset.tables import Table
 from bids_prl.errors import DataError, UsageError, listed
+from bids_prl.event_options import Events
 from bids_prl.exclusions import Exclusion
 from bids_prl.values import is_number, matches
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from bids_prl.dataset.mapping import Column
+from bids_prl.event_options import Column
 from bids_prl.values import canonical, compile_pattern, matches
 
 # Stops at the first row that is wrong, with the problem and that row's value.

@@ -7,11 +7,11 @@ import pandas as pd
 
 from bids_prl.cohort import Cohort
 from bids_prl.dataset.events import decode_trials
-from bids_prl.dataset.mapping import Events, named
 from bids_prl.dataset.participants import checked_column
 from bids_prl.dataset.plausibility import check_learning, check_size
 from bids_prl.dataset.tables import Table
 from bids_prl.errors import DataError, listed, suggestion
+from bids_prl.event_options import Events, named
 from bids_prl.exclusions import Exclusion, announce
 from bids_prl.study import CohortOptions
 from bids_prl.values import canonical

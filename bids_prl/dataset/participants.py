@@ -8,9 +8,9 @@ import pandas as pd
 
 from bids_prl.cohort import Cohort
 from bids_prl.dataset.fields import field_values
-from bids_prl.dataset.mapping import Column, named
 from bids_prl.dataset.tables import Table, read_table, to_numbers
 from bids_prl.errors import DataError, MissingInputError, UsageError, listed
+from bids_prl.event_options import Column, named
 from bids_prl.study import CohortOptions
 from bids_prl.values import canonical, is_number
 

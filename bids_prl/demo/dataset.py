@@ -14,7 +14,7 @@ from bids_prl.derivatives.output import Output
 from bids_prl.errors import CannotCreateError
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS
-from bids_prl.threads import parallel_map
+from bids_prl.runtime.threads import parallel_map
 from bids_prl.voxels import Voxels
 
 _FMRIPREP = "derivatives/fmriprep"

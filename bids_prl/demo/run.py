@@ -9,11 +9,11 @@ from bids_prl.demo.findings import compare_with_truth
 from bids_prl.demo.scenario import Scenario
 from bids_prl.derivatives.formats import tsv_text
 from bids_prl.derivatives.output import Output
+from bids_prl.runtime.threads import single_threaded_blas
+from bids_prl.runtime.workers import Workers
 from bids_prl.stages.job import Job
 from bids_prl.stages.levels import run_level
 from bids_prl.study_file import load_study
-from bids_prl.threads import single_threaded_blas
-from bids_prl.workers import Workers
 
 
 def simulate(root: Path, scenario: Scenario, orientation: str, threads: int) -> None:

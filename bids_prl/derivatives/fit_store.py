@@ -14,11 +14,11 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 import pandas as pd
 
-from bids_prl.atomic import remove_scratch_folders, scratch_name
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, array_bytes, parse_table, tsv_text
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import DataError
+from bids_prl.runtime.atomic import remove_scratch_folders, scratch_name
 
 _ARCHIVE = "results.zip"
 _DETAILS = "fit.json"

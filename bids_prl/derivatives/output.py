@@ -13,12 +13,12 @@ from typing import Any
 import pandas as pd
 
 from bids_prl import __version__
-from bids_prl.atomic import remove_scratch_folders, scratch_name, write_atomically
-from bids_prl.caches import is_writable
 from bids_prl.dataset.tables import read_json
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import FORMAT_VERSION, json_bytes, parse_table, table_files
 from bids_prl.errors import CannotCreateError, DataError
+from bids_prl.runtime.atomic import remove_scratch_folders, scratch_name, write_atomically
+from bids_prl.runtime.caches import is_writable
 
 _DESCRIPTION = "dataset_description.json"
 _LIBRARIES = ["cmdstanpy", "nibabel", "nilearn", "numba", "numpy", "nutpie", "pandas", "pybids", "scipy", "sympy"]

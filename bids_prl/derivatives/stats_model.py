@@ -23,17 +23,20 @@ _LIMITS = (
 
 
 def stats_model(
-    name: str, design: Design, study: Study, cohort: Cohort, task: str, space: str, has_sessions: bool
+    name: str, design: Design, study: Study, cohort: Cohort, sessions: pd.DataFrame, task: str, space: str
 ) -> dict[str, Any]:
+    """`sessions` has the participant_id and, where there are any, session of everything with maps."""
+    has_sessions = "session" in sessions
     nodes = [_run_node(design, study, has_sessions)]
     if has_sessions:
         nodes.append(_mean_node("Session", ["subject", "session"], "meta"))
     if not cohort.within:
         nodes.append(_mean_node("Subject", ["subject"], "glm" if has_sessions else "meta"))
     edges = [{"Source": a["Name"], "Destination": b["Name"]} for a, b in pairwise(nodes)]
-    for node, members in () if cohort.within else _dataset_nodes(cohort, study.group):
+    for node, people in () if cohort.within else _dataset_nodes(cohort, list(sessions["participant_id"]), study.group):
         nodes.append(node)
-        edges.append({"Source": "subject", "Destination": node["Name"]} | ({"Filter": members} if members else {}))
+        labels = [person.removeprefix("sub-") for person in people]
+        edges.append({"Source": "subject", "Destination": node["Name"], "Filter": {"subject": labels}})
     return {
         "Name": name,
         "BIDSModelVersion": "1.0.0",
@@ -70,24 +73,22 @@ def _mean_node(level: str, group_by: list[str], kind: str) -> Node:
     }
 
 
-def _dataset_nodes(cohort: Cohort, options: GroupOptions) -> Iterator[tuple[Node, dict[str, list[str]]]]:
-    """Each test of means, with the filter that picks its people."""
-    people, covariates = cohort.table.set_index("participant_id"), list(cohort.covariates)
-    if not all(pd.api.types.is_numeric_dtype(people[name]) for name in covariates):
+def _dataset_nodes(cohort: Cohort, available: list[str], options: GroupOptions) -> Iterator[tuple[Node, list[str]]]:
+    """Each test of means, with its people."""
+    table, covariates = cohort.table.set_index("participant_id"), list(cohort.covariates)
+    if not all(pd.api.types.is_numeric_dtype(table[name]) for name in covariates):
         return
     settings = options.model_dump(include={"variances", "correction", "statistic", "cluster_z", "alpha", "coverage"})
-    for test in families(cohort)[0].hypotheses:
+    for test in (test for test in families(cohort)[0].hypotheses if test.slope is None):
+        people, model = test.model(cohort, available)
+        if model is None or (len(test.groups) > 1 and len(cohort.between) > 1):
+            continue
         steps: list[dict[str, Any]] = [{"Name": "Demean", "Input": covariates}] if covariates else []
         weights: dict[str | int, float] = {1: 1.0}
-        members = {}
-        if test.label != "mean":
-            if test.slope is not None or len(cohort.between) != 1:
-                continue
+        if len(test.groups) > 1:
             (factor,) = cohort.between
-            members = {factor: [people[factor][group[0]] for group in test.groups]}
-            if len(test.groups) > 1:
-                steps.append({"Name": "Factor", "Input": [factor]})
-                weights = {f"{factor}.{level}": w for level, w in zip(members[factor], test.weights, strict=True)}
+            steps.append({"Name": "Factor", "Input": [factor]})
+            weights = {f"{factor}.{table[factor][g[0]]}": w for g, w in zip(test.groups, test.weights, strict=True)}
         node = {
             "Level": "Dataset",
             "Name": f"test-{test.label}",
@@ -100,7 +101,7 @@ def _dataset_nodes(cohort: Cohort, options: GroupOptions) -> Iterator[tuple[Node
             "Contrasts": [_contrast(test.label, weights)],
         }
         transformations = {"Transformations": {"Transformer": "pybids-transforms-v1", "Instructions": steps}}
-        yield node | (transformations if steps else {}), members
+        yield node | (transformations if steps else {}), people
 
 
 def _contrast(name: str, weights: dict[Any, float]) -> dict[str, Any]:

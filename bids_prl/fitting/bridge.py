@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp
 from bids_prl.fitting.conditional import Conditional, PersonBlocks
 from bids_prl.fitting.diagnostics import effective_size
 from bids_prl.fitting.posterior import Posterior, pooled
-from bids_prl.threads import parallel_map
+from bids_prl.runtime.threads import parallel_map
 
 
 def bridge_evidence(

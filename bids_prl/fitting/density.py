@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bids_prl.jit import compiled
+from bids_prl.runtime.jit import compiled
 
 BETA, GAMMA, NORMAL = range(3)
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from bids_prl.fitting.conditional import PersonBlocks
 from bids_prl.fitting.posterior import Posterior, pooled
-from bids_prl.threads import parallel_map
+from bids_prl.runtime.threads import parallel_map
 
 MAX_ERROR = 0.3
 

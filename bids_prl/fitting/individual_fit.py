@@ -15,7 +15,7 @@ from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.method import Method
 from bids_prl.fitting.trialwise import Regressors
 from bids_prl.learners import Learner, Parameter
-from bids_prl.threads import parallel_map
+from bids_prl.runtime.threads import parallel_map
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 

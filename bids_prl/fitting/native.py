@@ -14,7 +14,7 @@ from bids_prl.codegen.cache import load_module
 from bids_prl.fitting import density
 from bids_prl.fitting.density import Terms
 from bids_prl.fitting.likelihood import Blocks, Likelihood
-from bids_prl.jit import compiled
+from bids_prl.runtime.jit import compiled
 
 DOUBLES = types.CPointer(types.float64)
 
@@ -31,7 +31,7 @@ from numba import carray
 
 from bids_prl.fitting.density import expand, pull_back, to_natural
 from bids_prl.fitting.native import SIGNATURE, unpack
-from bids_prl.jit import compiled_for_c
+from bids_prl.runtime.jit import compiled_for_c
 from {kernel} import log_likelihood_and_gradient
 
 

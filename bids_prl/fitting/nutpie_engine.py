@@ -12,13 +12,13 @@ import numpy as np
 from filelock import FileLock
 from numba import carray, types
 
-from bids_prl.caches import cache_folder
 from bids_prl.fitting.engine import Chains, Sampling
 from bids_prl.fitting.hierarchy import Hierarchy
 from bids_prl.fitting.native import DOUBLES, NativeDensity
-from bids_prl.jit import compiled_for_c
-from bids_prl.progress import progress_bar
-from bids_prl.threads import stop_if_abandoned
+from bids_prl.runtime.caches import cache_folder
+from bids_prl.runtime.jit import compiled_for_c
+from bids_prl.runtime.progress import progress_bar
+from bids_prl.runtime.threads import stop_if_abandoned
 
 
 def sample_with_nutpie(model: Hierarchy, centring: np.ndarray, sampling: Sampling) -> Chains:

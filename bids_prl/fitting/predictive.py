@@ -11,7 +11,7 @@ from bids_prl.behavior.reversals import stages_of
 from bids_prl.behavior.schedule import Schedule
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import Learner
-from bids_prl.threads import parallel_map
+from bids_prl.runtime.threads import parallel_map
 
 BEFORE, AFTER = 3, 8
 REPLICATES = 200

@@ -15,7 +15,7 @@ from bids_prl.fitting.fitter import Fitter
 from bids_prl.fitting.method import Method
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import Learner
-from bids_prl.workers import Workers
+from bids_prl.runtime.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ import numpy as np
 from filelock import FileLock
 from scipy.special import logit
 
-from bids_prl.atomic import write_atomically
-from bids_prl.caches import cache_folder
 from bids_prl.errors import MissingInputError
 from bids_prl.fitting.engine import Chains, Sampling
 from bids_prl.fitting.hierarchy import Hierarchy
 from bids_prl.fitting.stan_program import point_layout, stan_data, stan_program
+from bids_prl.runtime.atomic import write_atomically
+from bids_prl.runtime.caches import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import numpy as np
 from nilearn.glm import OLSModel
 from scipy import fft
 
-from bids_prl.jit import compiled
+from bids_prl.runtime.jit import compiled
 
 _DECAYS = [0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.675, 0.75, 0.8, 0.85, 0.89, 0.92, 0.95]
 _LAG1S = np.arange(-15, 48) / 50

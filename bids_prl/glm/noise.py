@@ -9,7 +9,7 @@ from nilearn.glm import ARModel, OLSModel
 from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
 from bids_prl.glm.series import Series
 from bids_prl.glm.smoothing import Smoother
-from bids_prl.jit import compiled
+from bids_prl.runtime.jit import compiled
 from bids_prl.voxels import blocks
 
 NoiseModel = Literal["arma", "ar1", "ols"]

@@ -8,7 +8,7 @@ from scipy.signal import detrend
 
 from bids_prl.errors import DataError
 from bids_prl.glm.smoothing import Smoother
-from bids_prl.jit import compiled
+from bids_prl.runtime.jit import compiled
 from bids_prl.voxels import Voxels, blocks
 
 MAX_VALUES = 4_000_000_000  # 16 GB

@@ -4,13 +4,13 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bids_prl.atomic import one_at_a_time
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest, tsv_text
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import DataError, MissingInputError, UsageError, listed
 from bids_prl.exclusions import announce
+from bids_prl.runtime.atomic import one_at_a_time
 from bids_prl.stages.inputs import Inputs
 from bids_prl.stages.job import Job
 

@@ -23,8 +23,8 @@ from bids_prl.glm.motion import summarise_motion
 from bids_prl.glm.regressors import Design, events_of, with_stays_and_shifts
 from bids_prl.glm.run import MIN_DOF, fit_run
 from bids_prl.glm.series import gather_series
+from bids_prl.runtime.threads import read_ahead
 from bids_prl.study import FirstLevelOptions
-from bids_prl.threads import read_ahead
 
 _WORKING_VOLUMES = 300  # estimates, noise parameters and the volumes in passing weigh as much as these
 

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from bids_prl import __version__
-from bids_prl.atomic import one_at_a_time
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import Files, digest, json_bytes, table_files, tsv_text
@@ -17,11 +16,12 @@ from bids_prl.derivatives.stats_model import stats_model
 from bids_prl.errors import DataError, listed
 from bids_prl.exclusions import Exclusion, announce, exclusion_table
 from bids_prl.glm.hypotheses import Family, families
+from bids_prl.runtime.atomic import one_at_a_time
 from bids_prl.stages.group_files import TEST_COLUMNS, GroupFiles
 from bids_prl.stages.group_plan import Anatomy, conjunctions_of, tested_parameters
 from bids_prl.stages.group_tests import Findings, GroupTests
 from bids_prl.stages.inputs import Inputs
-from bids_prl.stages.session_maps import GroupMaps, SessionMaps, find_session_maps
+from bids_prl.stages.session_maps import GroupMaps, SessionMaps, find_session_maps, session_table
 from bids_prl.study import Study
 from bids_prl.study_file import load_study
 
@@ -49,7 +49,7 @@ def run_group(inputs: Inputs, fit: StoredFit, space: str | None) -> str:
                 files = GroupFiles(prefix, stamp, anatomy, cohort.by_person(), fit.estimates(fit.details["Model"]))
                 found = _run_tests(inputs, fit, sessions, GroupTests(job, files, stage))
                 staged = {name: stage.root / name for name in found.files}
-                overall = _tables(prefix, found, sessions, stamp) | _stats_models(inputs, fit, space)
+                overall = _tables(prefix, found, sessions, stamp) | _stats_models(inputs, fit, sessions, space)
                 output.publish(record, key, {**staged, **overall}, stamp | _provenance(job.study, fit, sessions, found))
     exclusions += [Exclusion(**exclusion) for exclusion in (output.record(record) or {})["Exclusions"]]
     announce(exclusions)
@@ -94,11 +94,11 @@ def _tables(prefix: str, found: Findings, sessions: list[SessionMaps], stamp: Ma
     return files
 
 
-def _stats_models(inputs: Inputs, fit: StoredFit, space: str) -> Files:
-    study, task = inputs.job.study, inputs.task
+def _stats_models(inputs: Inputs, fit: StoredFit, sessions: list[SessionMaps], space: str) -> Files:
+    study, task, table = inputs.job.study, inputs.task, session_table([maps for maps in sessions if maps.contrasts])
     return {
         names.stats_model(task, space, name): json_bytes(
-            stats_model(name, design, study, inputs.cohort, task, space, "session" in inputs.sessions)
+            stats_model(name, design, study, inputs.cohort, table, task, space)
         )
         for name, design in study.first_level.designs_in_use(fit.details["FeedbackApart"]).items()
     }

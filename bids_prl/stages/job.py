@@ -9,8 +9,8 @@ from bids_prl.dataset.layout import BidsFile
 from bids_prl.derivatives.formats import digest
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import NothingSelectedError, listed
+from bids_prl.runtime.workers import Workers
 from bids_prl.study import Study
-from bids_prl.workers import Workers
 
 
 @dataclass(frozen=True)

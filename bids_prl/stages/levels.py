@@ -6,6 +6,7 @@ from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest
 from bids_prl.derivatives.results import Results
 from bids_prl.exclusions import announce
+from bids_prl.runtime.threads import single_threaded_blas
 from bids_prl.stages.behavior import existing_fit, require_named_model, require_regressors, run_behavior
 from bids_prl.stages.conventional import Conventional
 from bids_prl.stages.group_plan import Anatomy, conjunctions_of, tested_parameters
@@ -15,7 +16,6 @@ from bids_prl.stages.participant import run_participant
 from bids_prl.stages.reports import write_reports
 from bids_prl.stages.scan_plan import plan_sessions
 from bids_prl.stages.standing_fit import note_fit, own_inputs, signature_of
-from bids_prl.threads import single_threaded_blas
 
 
 def run_level(level: str, job: Job) -> None:

@@ -10,8 +10,8 @@ from bids_prl import __version__
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, digest, tsv_text
 from bids_prl.derivatives.results import Results
-from bids_prl.progress import progress_bar
 from bids_prl.report.person import person_page
+from bids_prl.runtime.progress import progress_bar
 from bids_prl.stages.inputs import Inputs
 
 log = logging.getLogger(__name__)

@@ -18,9 +18,9 @@ from bids_prl.derivatives.output import Output
 from bids_prl.errors import DataError, MissingInputError, NothingSelectedError, listed
 from bids_prl.exclusions import Exclusion
 from bids_prl.glm.sample import Sample
+from bids_prl.runtime.threads import parallel_map
 from bids_prl.stages.inputs import Inputs
 from bids_prl.study import GroupOptions
-from bids_prl.threads import parallel_map
 from bids_prl.voxels import Voxels
 
 _NOTABLE_GAP = 0.1  # of the voxels that most people cover
@@ -41,6 +41,11 @@ class SessionMaps:
     @property
     def name(self) -> str:
         return "_".join(filter(None, [self.participant_id, self.session]))
+
+
+def session_table(sessions: list[SessionMaps]) -> pd.DataFrame:
+    table = pd.DataFrame([(m.participant_id, m.session) for m in sessions], columns=["participant_id", "session"])
+    return table.dropna(axis=1, how="all")
 
 
 def find_session_maps(
@@ -119,8 +124,7 @@ class GroupMaps:
         for row, effect, mask in zip(effects, read("effect", voxels.take), masks, strict=True):
             row[:] = np.where(voxels.take(mask), effect, np.nan)
         variances = np.array(list(read("variance", voxels.take))).T if self.options.estimator == "mixed" else None
-        table = pd.DataFrame([(m.participant_id, m.session) for m in sessions], columns=["participant_id", "session"])
-        table = table if any(maps.session for maps in self.sessions) else table.drop(columns="session")
+        table = session_table(sessions)
         table["condition"] = Cohort(self.cohort.select(table).table, self.cohort.within).cell_names
         absent = [
             Exclusion(maps.participant_id, "group", f"contrast {contrast} of {maps.name}", "no run determines it")

@@ -7,9 +7,9 @@ import pytest
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.measures import measure
 from bids_prl.dataset.layout import BidsFile
-from bids_prl.dataset.mapping import Events
 from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, read_trials
 from bids_prl.errors import DataError
+from bids_prl.event_options import Events
 from bids_prl.fitting.trialwise import trialwise_values
 from bids_prl.learners import LEARNERS
 from bids_prl.study_file import load_study, shipped_descriptions

@@ -157,5 +157,5 @@ def test_a_users_learner_and_its_faults_travel_and_a_lost_scheduler_is_named(stu
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:1", "nonsense://"])
 def test_an_absent_scheduler_is_named(study, monkeypatch, address):
-    monkeypatch.setattr("bids_prl.dask_cluster._PATIENCE", 0.2)
+    monkeypatch.setattr("bids_prl.runtime.dask_cluster._PATIENCE", 0.2)
     assert_refused(study("all", "--seed", 1, "--scheduler", address), 69, address)

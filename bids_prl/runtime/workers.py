@@ -5,9 +5,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from bids_prl.progress import progress_bar
-from bids_prl.resources import available_memory
-from bids_prl.threads import Item, Result, parallel_map
+from bids_prl.runtime.progress import progress_bar
+from bids_prl.runtime.resources import available_memory
+from bids_prl.runtime.threads import Item, Result, parallel_map
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Workers:
         if not items:
             return
         if self.scheduler:
-            from bids_prl.dask_cluster import map_on_cluster
+            from bids_prl.runtime.dask_cluster import map_on_cluster
 
             results = map_on_cluster(self.scheduler, task, items)
         else:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bids_prl import resources, workers
-from bids_prl.threads import parallel_map, read_ahead, stop_if_abandoned
+from bids_prl.runtime import resources, workers
+from bids_prl.runtime.threads import parallel_map, read_ahead, stop_if_abandoned
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 import numba
 
 from bids_prl import __version__
-from bids_prl.caches import cache_folder
+from bids_prl.runtime.caches import cache_folder
 
 _TARGET = [llvm.get_host_cpu_features().flatten(), os.environ.get("NUMBA_CPU_NAME"), numba.__version__, __version__]
 _FOLDER = f"{llvm.get_host_cpu_name()}-{hashlib.sha256(repr(_TARGET).encode()).hexdigest()[:12]}"

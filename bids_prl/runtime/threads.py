@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from bids_prl.progress import progress_bar
+from bids_prl.runtime.progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from bids_prl import __version__
-from bids_prl.caches import cache_folder, use_cache
 from bids_prl.errors import ClusterError, UsageError
-from bids_prl.threads import Item, Result, single_threaded_blas
+from bids_prl.runtime.caches import cache_folder, use_cache
+from bids_prl.runtime.threads import Item, Result, single_threaded_blas
 
 try:
     import cloudpickle

@@ -1,0 +1,1 @@
+"""Running anywhere: threads and clusters, caches, atomic files and progress."""
