@@ -22,7 +22,7 @@ test-slow: tools
 	$(BIN)/pytest -n 2 -m slow
 
 # The image, and the recipes on a one-node Slurm. This needs root on Debian, and conda, mamba or micromamba.
-test-container: export PATH := $(abspath $(IMAGES)/apptainer/bin):$(abspath $(IMAGES)/clients/bin):$(PATH)
+test-container $(IMAGES)/bids_prl.sif: export PATH := $(abspath $(IMAGES)/apptainer/bin):$(abspath $(IMAGES)/clients/bin):$(PATH)
 test-container: export BIDS_PRL_IMAGE := $(abspath $(IMAGES)/bids_prl.sif)
 test-container: .venv/developing $(IMAGES)/bids_prl.sif
 	$(BIN)/pytest -m container

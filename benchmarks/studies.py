@@ -20,6 +20,8 @@ from bids_prl.voxels import Voxels
 
 SPACE = "MNI152NLin2009cAsym"
 ONE_MODEL = '[fit]\nmodels = ["dualStimSide"]\n'
+# People, runs, and trials in a run.
+SIZES = {"small": (12, 1, 100), "paper": (56, 3, 195), "10× people": (560, 3, 195), "10× trials": (56, 3, 1950)}
 _PACE = 3.253  # seconds a trial
 _SIGNALS = {(-38, -22, 54): ("onset", None), (16, 10, -4): ("feedback_onset", "prediction_error")}
 

@@ -56,6 +56,6 @@ def expected_autocorrelations(basis: np.ndarray, lags: int) -> np.ndarray:
         sums[k] = -2 * fft.irfft(cross)[:count]
         sums[k, 0] /= 2
         sums[k, k] += count - k
-    decay, lag1 = GRID.T[:, :, None]
-    products = sums[:, 0] + (lag1 * decay ** np.arange(count - 1)) @ sums[:, 1:].T
+    decays, which = np.unique(GRID[:, 0], return_inverse=True)
+    products = sums[:, 0] + GRID[:, 1:] * (decays[:, None] ** np.arange(count - 1) @ sums[:, 1:].T)[which]
     return products[:, 1:] / products[:, :1]

@@ -37,7 +37,7 @@ def residual_autocorrelations(values: np.ndarray, basis: np.ndarray, lags: int) 
     """Shape (voxel, lag), for the residuals from an orthonormal basis."""
     basis = basis.astype(np.float32)
     return np.concatenate(
-        [_autocorrelations(values[block], values[block] @ basis @ basis.T, lags) for block in blocks(len(values))]
+        [_autocorrelations(values[block], values[block] @ basis @ basis.T, lags) for block in blocks(len(values), 128)]
     )
 
 

@@ -6,24 +6,26 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.errors import DataError
+from bids_prl.glm.collinearity import Collinearity, Weights, contrast_vector
 from bids_prl.glm.estimates import Estimate
-from bids_prl.glm.inflation import Weights, contrast_vector, independent_columns, is_estimable
 from bids_prl.glm.noise import NoiseModel, noise_bins
 from bids_prl.glm.series import Series
 from bids_prl.voxels import blocks
 
 MIN_DOF = 10
-_VALUES_AT_ONCE = 40_000
+_VOXELS_AT_ONCE = 128
+_ROUNDING = 1e-14
 
 
 def fit_run(
     series: Series, design: pd.DataFrame, contrasts: Mapping[str, Weights], noise: NoiseModel = "arma"
 ) -> dict[str, Estimate]:
     """Estimates of those contrasts that the design determines. Weights are given by column name."""
-    estimable = [name for name, weights in contrasts.items() if is_estimable(design, weights)]
+    collinearity = Collinearity(design)
+    estimable = [name for name, weights in contrasts.items() if collinearity.is_estimable(weights)]
     if not estimable:
         return {}
-    design = independent_columns(design)
+    design = collinearity.independent_columns()
     dof = len(design) - design.shape[1]
     if dof < MIN_DOF:
         raise DataError(f"{len(design)} volumes are too few for {design.shape[1]} regressors. Leave this run out.")
@@ -31,9 +33,13 @@ def fit_run(
     effect, variance = np.empty((2, len(matrix), len(series.voxels)))
     for model, members in noise_bins(series, design.to_numpy(), noise):
         unit_variance = np.einsum("ci,ij,cj->c", matrix, model.normalized_cov_beta, matrix)
-        for block in blocks(len(members), 1 + _VALUES_AT_ONCE // len(design)):
+        triangle = np.linalg.qr(model.whitened_design, mode="r")
+        for block in blocks(len(members), _VOXELS_AT_ONCE):
             voxels = members[block]
-            result = model.fit(series.values[voxels].T)
-            effect[:, voxels] = matrix @ result.theta
-            variance[:, voxels] = np.outer(unit_variance, result.dispersion)
+            # As `model.fit`, but by Pythagoras: forming the residuals would double the work.
+            whitened = np.asarray(model.whiten(series.values[voxels].T), float)
+            theta, total = model.calc_beta @ whitened, np.einsum("tv,tv->v", whitened, whitened)
+            squares = np.maximum(total - np.square(triangle @ theta).sum(axis=0), _ROUNDING * total)
+            effect[:, voxels] = matrix @ theta
+            variance[:, voxels] = np.outer(unit_variance, squares / dof)
     return {name: Estimate(series.voxels, effect[i], variance[i], dof) for i, name in enumerate(estimable)}

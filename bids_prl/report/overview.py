@@ -15,7 +15,7 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files
 from bids_prl.derivatives.results import Results
 from bids_prl.errors import listed
-from bids_prl.glm.inflation import HIGH_INFLATION
+from bids_prl.glm.collinearity import HIGH_INFLATION
 from bids_prl.report import behavior_figures as figures
 from bids_prl.report.brain_figures import cluster_figure
 from bids_prl.report.methods import methods_text

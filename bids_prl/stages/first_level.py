@@ -16,9 +16,9 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, array_bytes, table_files, three_columns
 from bids_prl.errors import DataError, UsageError, UserError
 from bids_prl.exclusions import Exclusion
+from bids_prl.glm.collinearity import Collinearity, Weights
 from bids_prl.glm.design import Basis, Timing, design_matrix
 from bids_prl.glm.estimates import Estimate
-from bids_prl.glm.inflation import variance_inflation
 from bids_prl.glm.motion import summarise_motion
 from bids_prl.glm.regressors import Design, events_of, with_stays_and_shifts
 from bids_prl.glm.run import MIN_DOF, fit_run
@@ -137,16 +137,16 @@ def _trials_outside(scan: Scan, trials: pd.DataFrame, timing: Timing) -> int:
 
 
 def _diagnose(design: Design, events: Mapping[str, pd.DataFrame], matrix: pd.DataFrame) -> list[dict[str, Any]]:
-    terms = [("regressor", name, {name: 1.0}) for name in events] + [
-        ("contrast", *item) for item in design.contrasts.items()
-    ]
+    terms: list[tuple[str, str, Weights]] = [("regressor", name, {name: 1.0}) for name in events]
+    terms += [("contrast", *item) for item in design.contrasts.items()]
+    collinearity = Collinearity(matrix)
     return [
         {
             "kind": kind,
             "name": name,
             "events": min(len(events[regressor]) for regressor in weights),
             "empty": not set(weights) <= set(matrix),
-            "vif": variance_inflation(matrix, weights),
+            "vif": collinearity.variance_inflation(weights),
         }
         for kind, name, weights in terms
     ]

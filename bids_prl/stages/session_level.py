@@ -17,8 +17,8 @@ from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import map_files
 from bids_prl.errors import UserError, listed
 from bids_prl.exclusions import Exclusion, announce
+from bids_prl.glm.collinearity import HIGH_INFLATION
 from bids_prl.glm.estimates import fixed_effects
-from bids_prl.glm.inflation import HIGH_INFLATION
 from bids_prl.glm.regressors import Design
 from bids_prl.stages.first_level import RunResult, analyse_run, memory_for
 from bids_prl.stages.job import Job

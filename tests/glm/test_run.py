@@ -9,9 +9,9 @@ from benchmarks.null_first_level import NOISES, SCANS, draw_trials, false_positi
 from bids_prl.demo.bold import START_TIME, response
 from bids_prl.errors import DataError
 from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
+from bids_prl.glm.collinearity import Collinearity
 from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.design import Timing, design_matrix
-from bids_prl.glm.inflation import variance_inflation
 from bids_prl.glm.regressors import events_of
 from bids_prl.glm.run import fit_run
 from bids_prl.glm.series import gather_series
@@ -107,7 +107,7 @@ def test_contrasts_that_a_run_cannot_determine_are_absent(trials):
 def test_variance_inflation_of_one_regressor_is_the_usual_one():
     x, other = np.random.default_rng(0).normal(size=(2, 80))
     design = pd.DataFrame({"x": x + 4, "y": x + other, "constant": 1.0})
-    assert variance_inflation(design, {"x": 1}) == pytest.approx(1 / (1 - design.corr()["x"]["y"] ** 2))
+    assert Collinearity(design).variance_inflation({"x": 1}) == pytest.approx(1 / (1 - design.corr()["x"]["y"] ** 2))
 
 
 def test_voxels_without_signal_leave_the_mask_and_demeaned_data_are_refused():
