@@ -9,8 +9,8 @@ ifndef CMDSTAN
 export CMDSTAN := $(abspath .cmdstan/bin/cmdstan)
 endif
 
-.PHONY: demo test test-slow test-container test-install image lint tools chromium bench calibrate calibrate-first-level calibrate-clusters \
-	calibrate-coverage calibrate-real
+.PHONY: demo test test-slow test-container test-install image lint tools chromium \
+	bench bench-peers bench-sizes bench-scaling calibrate calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real
 
 demo: .venv/installed
 	$(BIN)/bids_prl_demo demo
@@ -50,10 +50,21 @@ lint: .venv/developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: tools
+bench: bench-peers bench-sizes bench-scaling
+
+bench-peers: tools
 	$(BIN)/python -m benchmarks.first_level
 	$(BIN)/python -m benchmarks.group_level
 	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench
+	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench --engine stan --seeds 2
+
+bench-sizes: .venv/installed
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.functions features
+	$(BIN)/python -m benchmarks.functions learners
+
+bench-scaling: .venv/installed
+	$(BIN)/python -m benchmarks.scaling cores volumes study
 
 calibrate: calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real
 

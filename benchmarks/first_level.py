@@ -1,99 +1,92 @@
-"""One run, from its file to z maps, beside nilearn's FirstLevelModel. Each side gets a fresh process and one core."""
+"""One 2 mm run, and a whole participant call, beside nilearn's FirstLevelModel. Each gets a process and a core."""
 
-import argparse
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+import gzip
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from nilearn.datasets import load_mni152_brain_mask
 from nilearn.glm.first_level import FirstLevelModel
-from threadpoolctl import threadpool_limits
 
-from benchmarks.null_first_level import draw_trials
+from benchmarks import measure
+from benchmarks.studies import ONE_MODEL, cohort, write_events, write_images
 from bids_prl.dataset.images import Image, read_mask
 from bids_prl.glm.default_designs import default_designs
-from bids_prl.glm.design import Timing, design_matrix
-from bids_prl.glm.regressors import events_of
 from bids_prl.glm.run import fit_run
 from bids_prl.glm.series import gather_series
 
-TR = 2.0
-CONTRASTS = ["choice", "feedback", "response_time", "chosen_value", "prediction_error"]
+DESIGNS = default_designs(feedback_apart=False)
+TERMS = ["choice", "feedback", "response_time", "chosen_value", "prediction_error"]
 
 
-def write_run(folder, volumes, resolution, stripped):
-    """Float32 and gzip, as fMRIPrep writes. Unless stripped, noise fills the field of view and barely compresses."""
-    rng = np.random.default_rng(0)
-    mask = load_mni152_brain_mask(resolution=resolution)
-    inside = mask.get_fdata() > 0
-    data = np.empty((*inside.shape, volumes), np.float32, order="F")
-    noise = np.zeros(inside.shape, np.float32)
-    for volume in range(volumes):
-        noise = 0.3 * noise + rng.standard_normal(inside.shape, np.float32)
-        data[..., volume] = np.where(inside, 1000 + 10 * noise, 0 if stripped else 30 + 5 * noise)
-    nib.Nifti1Image(data, mask.affine).to_filename(folder / "bold.nii.gz")
-    mask.to_filename(folder / "mask.nii.gz")
-    timing, trials = Timing(TR, volumes), draw_trials(volumes * TR, rng)
-    regressors = default_designs(feedback_apart=True)["predictionError"].regressors
-    events = {name: events_of(regressor, trials, *timing.window) for name, regressor in regressors.items()}
-    motion = pd.DataFrame(rng.normal(0, 0.02, (volumes, 6)).cumsum(axis=0)).add_prefix("motion")
-    design_matrix(events, timing, motion).to_csv(folder / "design.csv")
+def write_study(folder, sizes=(2, 2, 2), whole_head=True):
+    """Four people, of whom the first has images, packed as nibabel packs them."""
+    table = cohort(4)
+    own = table[table["participant_id"] == "sub-001"]
+    write_images(write_events(folder / "bids", table), own, sizes, whole_head=whole_head, distinct=2, packer=gzip)
+    (folder / "study.toml").write_text(ONE_MODEL + "[first_level]\ndiscard = 0\n")
+    measure.command(folder / "bids", folder / "out", "behavior", "--config", folder / "study.toml")
 
 
-def ours(folder, design, noise):
-    image, voxels = Image(folder / "bold.nii.gz"), read_mask(folder / "mask.nii.gz")
+def participant_call(folder):
+    options = ["--config", folder / "study.toml", "--participant-label=001", "--nprocs=1"]
+    return measure.command(folder / "bids", folder / "out", "participant", *options)
+
+
+def files_of(folder, design="predictionError"):
+    images, masks = (sorted(folder.glob(f"bids/derivatives/**/*_{end}.nii.gz")) for end in ("bold", "mask"))
+    return images, masks[0], [pd.read_table(path) for path in sorted(folder.glob(f"out/**/*desc-{design}_design.tsv"))]
+
+
+def our_run(folder, noise):
+    (bold, *_), mask, (design, *_) = files_of(folder)
+    image, voxels = Image(bold), read_mask(mask)
     series = gather_series(image.volumes(), image.count, voxels, 6.0)
-    estimates = fit_run(series, design, {name: {name: 1} for name in CONTRASTS}, noise)
-    return [estimate.voxels.unmask(estimate.z) for estimate in estimates.values()]
+    estimates = fit_run(series, design, {name: {name: 1} for name in TERMS}, noise)
+    return [estimate.voxels.unmask(estimate.z) for estimate in estimates.values()][-1]
 
 
-def nilearn(folder, design, noise):
-    model = FirstLevelModel(mask_img=folder / "mask.nii.gz", smoothing_fwhm=6.0, noise_model=noise, reports=False)
-    model.fit(folder / "bold.nii.gz", design_matrices=design)
-    return [model.compute_contrast(name).get_fdata() for name in CONTRASTS]
+def nilearns_run(folder, noise):
+    (bold, *_), mask, (design, *_) = files_of(folder)
+    model = FirstLevelModel(mask_img=mask, smoothing_fwhm=6.0, noise_model=noise, reports=False)
+    model.fit(bold, design_matrices=design)
+    return [model.compute_contrast(name).get_fdata() for name in TERMS][-1]
 
 
-def measure(side, folder, noise):
-    design = pd.read_csv(folder / "design.csv", index_col=0)
-    with threadpool_limits(1):
-        side(folder / "tiny", design, noise)  # imports and compiled code load once a process, not once a run
-        start = time.process_time()
-        maps = side(folder, design, noise)
-        seconds = time.process_time() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, maps[-1]
+def nilearns_person(folder, noise):
+    for name, design in DESIGNS.items():
+        images, mask, matrices = files_of(folder, name)
+        model = FirstLevelModel(mask_img=mask, smoothing_fwhm=6.0, noise_model=noise, reports=False)
+        model.fit(images, design_matrices=matrices)
+        for contrast, (term,) in design.contrasts.items():
+            maps = model.compute_contrast([term] * len(images), output_type="all")
+            for kind in ("effect_size", "effect_variance", "z_score"):
+                nib.save(maps[kind], folder / f"{contrast}_{kind}.nii.gz")
 
 
-def in_fresh_process(function, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def warmed(side, tiny, folder, noise):
+    side(tiny, noise)  # imports and compiled code load once a process, not once a run
+    return lambda: side(folder, noise)
+
+
+def report(job, peer, own, note=""):
+    memory = (f"{cost.gigabytes:.2f}" for cost in (peer, own))
+    measure.print_row(job, f"{peer.cpu:.1f}", f"{own.cpu:.1f}", f"{peer.cpu / own.cpu:.1f}×", *memory, note)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--volumes", type=int, default=330)
-    parser.add_argument("--resolution", type=int, default=2)
-    arguments = parser.parse_args()
-    print("| Image | Method | CPU seconds | Peak GB | Speed-up | r with nilearn's z |\n|---|---|---|---|---|---|")
-    for stripped in (True, False):
+    measure.print_heading("Job", "nilearn s", "bids_prl s", "Speed-up", "nilearn GB", "bids_prl GB", "r of z maps")
+    for kind in ("skull-stripped", "whole head"):
         with TemporaryDirectory() as name:
-            folder, kind = Path(name), "skull-stripped" if stripped else "whole head"
-            in_fresh_process(write_run, folder, arguments.volumes, arguments.resolution, stripped)
-            (folder / "tiny").mkdir()
-            in_fresh_process(write_run, folder / "tiny", arguments.volumes, 20, stripped)
-            results = {
-                f"{side.__name__.replace('ours', 'bids_prl')}, {noise}": in_fresh_process(measure, side, folder, noise)
-                for side, noise in ((nilearn, "ar1"), (ours, "ar1"), (ours, "arma"))
-            }
-        peer_seconds, _, peer_map = results["nilearn, ar1"]
-        for method, (seconds, memory, z) in results.items():
-            r = np.corrcoef(z[peer_map != 0], peer_map[peer_map != 0])[0, 1]
-            print(
-                f"| {kind} | {method} | {seconds:.1f} | {memory:.2f} | {peer_seconds / seconds:.1f}× | {r:.6f} |",
-                flush=True,
-            )
+            tiny, folder = Path(name) / "tiny", Path(name) / "full"
+            write_study(tiny, (20, 20, 20))
+            participant_call(tiny)
+            write_study(folder, whole_head=kind == "whole head")
+            call = participant_call(folder)
+            peer, peer_z = measure.function(warmed, nilearns_run, tiny, folder, "ar1")
+            for noise in ("ar1", "arma"):
+                cost, z = measure.function(warmed, our_run, tiny, folder, noise)
+                agreement = np.corrcoef(z[peer_z != 0], peer_z[peer_z != 0])[0, 1]
+                report(f"One run, {kind}, `{noise}`", peer, cost, f"{agreement:.6f}")
+            report(f"`participant`, {kind}", measure.function(warmed, nilearns_person, tiny, folder, "ar1")[0], call)

@@ -11,12 +11,12 @@ import pandas as pd
 from nilearn.datasets import load_mni152_brain_mask
 from nilearn.glm.second_level import non_parametric_inference
 from scipy.ndimage import gaussian_filter
-from threadpoolctl import threadpool_limits
 
 from bids_prl.clusters.correction import Correction, Noise, Search, p_values_for
 from bids_prl.dataset.images import Image
 from bids_prl.glm.group import GroupModel
 from bids_prl.glm.group_fit import fit_group
+from bids_prl.runtime.threads import single_threaded_blas
 from bids_prl.voxels import Voxels
 
 PEOPLE = 56
@@ -59,7 +59,7 @@ if __name__ == "__main__":
     permutations = parser.parse_args().permutations
     mask, rng = load_mni152_brain_mask(resolution=2), np.random.default_rng(0)
     voxels = Voxels(mask.get_fdata() > 0, mask.affine)
-    with TemporaryDirectory() as folder, threadpool_limits(1):
+    with TemporaryDirectory() as folder, single_threaded_blas():
         effects, variances = (
             [Path(folder) / f"{stat}{i}.nii.gz" for i in range(PEOPLE)] for stat in ("effect", "variance")
         )

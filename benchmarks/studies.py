@@ -69,7 +69,7 @@ def brain(sizes):
     return Voxels(mask.get_fdata() > 0, mask.affine)
 
 
-def write_images(root, table, sizes=(2, 2, 2), volumes=330, whole_head=True, distinct=None):
+def write_images(root, table, sizes=(2, 2, 2), volumes=330, whole_head=True, distinct=None, packer=igzip):
     """Float32 and gzip. In a whole head, noise fills the field of view and barely compresses.
 
     To save disk, the runs after the first `distinct` are hard links to those.
@@ -83,7 +83,8 @@ def write_images(root, table, sizes=(2, 2, 2), volumes=330, whole_head=True, dis
     def write(number):
         (stem, trials), rng = runs[number], np.random.default_rng(number)
         image, mask, confounds = (folder / f"{stem}{ending}" for ending in endings)
-        _write_bold(image, voxels, trials, volumes, whole_head, rng)
+        with packer.open(image, "wb", compresslevel=1) as file:
+            _write_bold(file, voxels, trials, volumes, whole_head, rng)
         nib.Nifti1Image(voxels.mask.astype(np.uint8), voxels.affine).to_filename(mask)
         bold.draw_confounds(volumes, rng).to_csv(confounds, sep="\t", index=False, na_rep="n/a")
 
@@ -94,7 +95,7 @@ def write_images(root, table, sizes=(2, 2, 2), volumes=330, whole_head=True, dis
             (folder / f"{stem}{ending}").hardlink_to(folder / f"{runs[number % distinct][0]}{ending}")
 
 
-def _write_bold(path, voxels, trials, volumes, whole_head, rng):
+def _write_bold(file, voxels, trials, volumes, whole_head, rng):
     header = nib.Nifti1Image(np.zeros((1, 1, 1, 1), np.float32), voxels.affine).header
     header.set_data_shape((*voxels.mask.shape, volumes))
     header.set_data_offset(352)
@@ -105,14 +106,13 @@ def _write_bold(path, voxels, trials, volumes, whole_head, rng):
     inside = voxels.mask.T.ravel()
     mean, sd = (np.where(inside, a, b * whole_head).astype(np.float32) for a, b in ((1000, 30), (10, 5)))
     noise = np.zeros(len(inside), np.float32)
-    with igzip.open(path, "wb", compresslevel=1) as file:
-        file.write(header.binaryblock + bytes(4))
-        for t in range(volumes):
-            noise = 0.3 * noise + rng.standard_normal(len(inside), np.float32)
-            volume = mean + sd * noise
-            for near, signal in signals:
-                volume[near] += signal[t]
-            file.write(volume.tobytes())
+    file.write(header.binaryblock + bytes(4))
+    for t in range(volumes):
+        noise = 0.3 * noise + rng.standard_normal(len(inside), np.float32)
+        volume = mean + sd * noise
+        for near, signal in signals:
+            volume[near] += signal[t]
+        file.write(volume.tobytes())
 
 
 def _runs(table):

@@ -1,0 +1,77 @@
+"""Two cores against one, ten times the volumes, and one whole study. These are wall times: leave the machine idle."""
+
+import argparse
+import shutil
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import measure
+from benchmarks.first_level import our_run, warmed
+from benchmarks.functions import converges
+from benchmarks.studies import ONE_MODEL, SIZES, cohort, write_events, write_images
+
+PAPER_VOXELS = (2.4, 2.4, 5)
+
+
+def cores(folder):
+    table = cohort(*SIZES["paper"])
+    bids, six = write_events(folder / "bids", table), [f"{number:03}" for number in range(1, 7)]
+    write_images(bids, table, (2, 2, 2), distinct=2)
+    measure.command(bids, folder / "fit", "behavior")  # compiles
+    measure.command(bids, folder / "maps", "participant", "--fit-dir", folder / "fit", "--participant-label=001")
+
+    def call(level, *options, threads):
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        return measure.command(bids, folder / "out", level, *options, "--nprocs", threads)
+
+    jobs = {
+        "`fit`, one model": lambda threads: measure.function(partial(converges, threads=threads), SIZES["paper"], None)[
+            0
+        ],
+        "`behavior`, seven models": partial(call, "behavior"),
+        "`participant`, six people": partial(
+            call, "participant", "--fit-dir", folder / "fit", "--participant-label", *six
+        ),
+        "`participant`, one person": partial(
+            call, "participant", "--fit-dir", folder / "fit", "--participant-label=001"
+        ),
+    }
+    measure.print_heading("Job", "One core", "Two cores", "Speed-up")
+    for name, job in jobs.items():
+        one, two = job(threads=1), job(threads=2)
+        measure.print_row(name, one, two, f"{one.seconds / two.seconds:.2f}×")
+
+
+def volumes(folder):
+    (folder / "study.toml").write_text(ONE_MODEL + 'pooling = "none"\n[first_level]\ndiscard = 0\n')
+    rows = {}
+    for count in (60, 330, 3300):
+        own, table = folder / str(count), cohort(1, 1, count * 195 // 330)
+        write_images(write_events(own / "bids", table), table, PAPER_VOXELS, count)
+        call = measure.command(
+            own / "bids", own / "out", "participant", "--config", folder / "study.toml", "--nprocs=1"
+        )
+        rows[count] = call, measure.function(warmed, our_run, folder / "60", own, "arma")[0]
+    measure.print_heading("One run", *(f"{count} volumes" for count in rows), "3300 over 330")
+    for name, costs in zip(("`participant`", "File to z maps"), zip(*rows.values(), strict=True), strict=True):
+        measure.print_row(name, *costs, f"{costs[2].seconds / costs[1].seconds:.1f}×")
+
+
+def whole_study(folder):
+    """Each step is a call of its own, with nothing compiled at the start."""
+    table = cohort(*SIZES["paper"])
+    write_images(bids := write_events(folder / "bids", table), table, PAPER_VOXELS, distinct=12)
+    measure.print_heading("Level", "Wall time and memory", "CPU s")
+    for level in ("behavior", "participant", "group"):
+        cost = measure.command(bids, folder / "out", level, "--work-dir", folder / "work")
+        measure.print_row(f"`{level}`", cost, f"{cost.cpu:.0f}")
+
+
+if __name__ == "__main__":
+    parts = {"cores": cores, "volumes": volumes, "study": whole_study}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    for part in parser.parse_args().parts:
+        with TemporaryDirectory() as name:
+            parts[part](Path(name))
