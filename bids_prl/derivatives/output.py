@@ -21,6 +21,7 @@ from bids_prl.runtime.atomic import remove_scratch_folders, scratch_name, write_
 from bids_prl.runtime.caches import is_writable
 
 _DESCRIPTION = "dataset_description.json"
+_PASSING = b".*.lock\n.*.partial\n.*.seen\n"
 _LIBRARIES = ["cmdstanpy", "nibabel", "nilearn", "numba", "numpy", "nutpie", "pandas", "pybids", "scipy", "sympy"]
 _FIXED_DESCS = {
     "agents": "From simulated players at each group's mean parameters.",
@@ -76,9 +77,8 @@ class Output:
         table = pd.DataFrame(sorted(merged.items()), columns=["desc_id", "description"])
         ignored = "".join(f"{pattern}\n" for pattern in names.IGNORED_BY_VALIDATOR).encode()
         try:
-            self.write(
-                {_DESCRIPTION: json_bytes(description), ".bidsignore": ignored} | table_files(known.name, table, {})
-            )
+            self.write({_DESCRIPTION: json_bytes(description), ".bidsignore": ignored, "group/.gitignore": _PASSING})
+            self.write(table_files(known.name, table, {}))
         except OSError as error:
             raise CannotCreateError(f"{self.root} cannot be written: {error.strerror}. Give another folder.") from None
 

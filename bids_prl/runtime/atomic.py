@@ -42,6 +42,8 @@ def write_atomically(path: Path, content: bytes) -> None:
 @contextmanager
 def one_at_a_time(path: Path, work: str) -> Iterator[None]:
     """The lock dies with its job."""
+    if path.is_symlink():  # git-annex has stored it
+        path.unlink(missing_ok=True)
     lock = FileLock(path)
     try:
         lock.acquire(timeout=2)

@@ -24,10 +24,11 @@ def require(*programs):
         pytest.skip(f"{', '.join(lacking)} not found; `make test-container` installs it")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def image():
     if "BIDS_PRL_IMAGE" not in os.environ:
         pytest.skip("there is no image; `make test-container` builds one")
+    os.environ["APPTAINER_NO_PRIVS"] = "1"  # as for anyone but root
     return Path(os.environ["BIDS_PRL_IMAGE"])
 
 

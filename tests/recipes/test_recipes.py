@@ -27,7 +27,9 @@ def assert_same_results(out, expected):
 def serial(image, study):
     """The results of one call in the image."""
     out = study.root / "serial"
-    shell("apptainer", "run", "--bind", study.root, image, study.bids, out, "all", "--config", study.config)
+    shell(
+        "apptainer", "run", "--cleanenv", "--bind", study.root, image, study.bids, out, "all", "--config", study.config
+    )
     return out
 
 
@@ -88,9 +90,10 @@ def test_datalad_containers_run(datasets, image, study, serial):
 def test_babs(slurm, datasets, image, study, serial):
     require("babs")
     root, (raw, fmriprep) = study.root, datasets
-    app = ["apptainer", "run", "--bind", root, image, raw]
+    app = ["apptainer", "run", "--cleanenv", "--bind", root, image, raw]
     shell(*app, root / "fit", "behavior", "--config", study.config)
     text = (RECIPES / "babs.yaml").read_text().replace("/PATH/TO", str(root))
+    text = text.replace('preamble: ""', f"preamble: export APPTAINER_NO_PRIVS=1 PATH={os.environ['PATH']}")
     (root / "babs.yaml").write_text(text.replace("RAW_URL", str(raw)).replace("FMRIPREP_URL", str(fmriprep)))
     (root / "scratch").mkdir()
     shell("datalad", "create", root / "container")

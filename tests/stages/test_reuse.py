@@ -101,3 +101,13 @@ def test_the_first_fit_to_finish_stands_and_an_interrupted_one_leaves_nothing(tm
         quick.add({"group/result": b"quick"})
     assert fit.files() == {"group/result": b"quick"}
     assert list(tmp_path.iterdir()) == [fit.folder]
+
+
+def test_results_that_git_annex_has_stored_are_reused_and_replaced(study):
+    (store := study.root / "annex").mkdir()
+    for number, path in enumerate([path for path in study.out.rglob("*") if path.is_file()]):
+        path.symlink_to(path.rename(store / str(number)))
+    stored = {path: path.read_bytes() for path in store.iterdir()}
+    assert "Fitting" not in study("all")[1]
+    assert study("all", "--seed", 1)[0] == 0
+    assert {path: path.read_bytes() for path in store.iterdir()} == stored
