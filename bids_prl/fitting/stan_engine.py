@@ -1,8 +1,12 @@
 """The Stan engine: the generated program, sampled through cmdstanpy."""
 
 import hashlib
+import json
 import logging
 import os
+import subprocess
+import sys
+import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,6 +26,12 @@ from bids_prl.runtime.caches import cache_folder
 log = logging.getLogger(__name__)
 
 _LINKS = {"beta": logit, "gamma": np.log, "normal": np.positive}
+_COMPILE = """
+import cmdstanpy, json, sys
+cmdstanpy.set_cmdstan_path(sys.argv[1])
+cmdstanpy.compile_stan_file(sys.argv[2], force=True, cpp_options=json.loads(sys.argv[3]))
+"""
+_one_compiler = threading.Lock()  # each takes gigabytes
 _HOW_TO_INSTALL = (
     "Install it with `conda install -c conda-forge cmdstan` or `install_cmdstan`, or set CMDSTAN to its folder. "
     "The default engine needs none."
@@ -53,19 +63,20 @@ def compile_program(model: Hierarchy) -> cmdstanpy.CmdStanModel:
             write_atomically(source, program.encode())
         finished = source.with_suffix(".compiled")  # a killed compiler may leave half an executable
         if not finished.exists():
-            log.info("Compiling %s", source)
-        try:
-            compiled = cmdstanpy.CmdStanModel(
-                stan_file=source, force_compile=not finished.exists(), cpp_options=cpp_options()
-            )
-        except (ValueError, RuntimeError) as error:
-            source.with_suffix(".log").write_text(str(error))
+            _compile(source)
+            finished.touch()
+    return cmdstanpy.CmdStanModel(exe_file=source.with_suffix(""))
+
+
+def _compile(source: Path) -> None:
+    """In another process, because cmdstanpy changes the working folder of every thread while it compiles."""
+    command = [sys.executable, "-P", "-c", _COMPILE, require_cmdstan(), str(source), json.dumps(cpp_options())]
+    with _one_compiler, source.with_suffix(".log").open("w") as output:
+        log.info("Compiling %s", source)
+        if subprocess.run(command, stdout=output, stderr=output, check=False).returncode:
             raise MissingInputError(
-                f"CmdStan could not compile {source}: see {source.with_suffix('.log')}. It needs make and a C++ "
-                "compiler."
-            ) from None
-        finished.touch()
-    return compiled
+                f"CmdStan could not compile {source}: see {output.name}. It needs make and a C++ compiler."
+            )
 
 
 def sample_with_stan(model: Hierarchy, centring: np.ndarray, sampling: Sampling) -> Chains:

@@ -42,6 +42,7 @@ def own_inputs(job: Job, signature: str) -> Inputs | None:
             if (note := read_json(path)).get("Signature") == signature:
                 study = job.study.model_copy(update={"task": note["Task"]})
                 inputs = read_inputs(replace(job, study=study, fit_dir=job.output.root), whole_cohort=False)
-                if given_fit(inputs, job.output.root).details["FitHash"] == note["FitHash"]:
+                fit = given_fit(inputs, job.output.root)
+                if fit.details["FitHash"] == note["FitHash"] and inputs.trial_hashes.keys() == set(job.participants):
                     return inputs
     return None
