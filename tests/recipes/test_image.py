@@ -56,7 +56,10 @@ def test_an_unknown_user_on_an_older_processor_shares_the_work_folder(image, stu
     """The image is unpacked and entered as `docker run --user` would, and the processor is emulated."""
     require("qemu-x86_64-static")
     root = tmp_path / "root"
-    shell("apptainer", "build", "--sandbox", root, image)
+    for name in ("dev", "proc"):
+        (root / name).mkdir(parents=True)
+    folders = ["/bin", "/lib", "/lib64", "/opt", "/usr"]
+    shell("apptainer", "exec", "--bind", f"{root}:/copy", image, "cp", "-dR", "--preserve=mode", *folders, "/copy")
     shutil.copy(shutil.which("qemu-x86_64-static"), root)
     shutil.copytree(study.root, root / "study")
     shell("chown", "-R", "4321", root / "study")
