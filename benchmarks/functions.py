@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,7 +48,8 @@ def simulation(size, folder):
 
 def fitting(size, folder, model="dualStimSide", threads=1, **options):
     trials = cohort(*size)
-    bids_prl.fit(cohort(*SIZES["small"]), model, draws=100, max_draws=100, progress=False, **options)  # loads code
+    with warnings.catch_warnings(action="ignore"):  # this only loads the code
+        bids_prl.fit(cohort(*SIZES["small"]), model, draws=100, max_draws=100, progress=False, **options)
 
     def work():
         result = bids_prl.fit(trials, model, threads=threads, progress=False, **options)

@@ -66,6 +66,16 @@ def whole_study(folder):
     for level in ("behavior", "participant", "group"):
         cost = measure.command(bids, folder / "out", level, "--work-dir", folder / "work")
         measure.print_row(f"`{level}`", cost, f"{cost.cpu:.0f}")
+    variants = {
+        "a tenth of the permutations": "permutations = 500",
+        "that and 27 tests a contrast, not 7": 'permutations = 500\nparameters = "all"',
+    }
+    for name, options in variants.items():
+        (folder / "study.toml").write_text(f"[group]\n{options}\n")
+        cost = measure.command(
+            bids, folder / "out", "group", "--work-dir", folder / "work", "--config", folder / "study.toml"
+        )
+        measure.print_row(f"`group`, with {name}", cost, f"{cost.cpu:.0f}")
 
 
 if __name__ == "__main__":

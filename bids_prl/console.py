@@ -1,6 +1,8 @@
 """What every command shares: messages on standard error, and faults as one line and an exit code."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import shlex
@@ -77,6 +79,9 @@ def claim_resources(arguments: argparse.Namespace, inputs: Sequence[Path] = (), 
 
 
 def exit_code_of(command: Callable[[], int | None]) -> int:
+    # Sweeping the libraries' many objects for cycles, while they load and again at exit, costs two seconds a call.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     handler = AboveBars()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.behavior.choices import encode_choices
+from bids_prl.codegen.kernel import kernel_source
 from bids_prl.cohort import Cohort
 from bids_prl.errors import DataError, UsageError
 from bids_prl.fitting.hierarchical_fit import HierarchicalFit, fit_hierarchy
@@ -14,7 +15,7 @@ from bids_prl.fitting.hierarchy import Hierarchy
 from bids_prl.fitting.individual_fit import IndividualFit, fit_individuals, prior_of
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.method import Method
-from bids_prl.learners import Learner
+from bids_prl.learners import Learner, write_out
 
 Fit = HierarchicalFit | IndividualFit
 
@@ -36,6 +37,10 @@ class Fitter:
         """Roughly the most bytes that one fit holds: its draws, in the several forms that they pass through."""
         draws = self.method.sampling.chains * self.method.sampling.draws if self.method.pooling != "none" else 1
         return _COPIES * 8 * draws * len(self.choices.units) * max(len(learner.parameters) for learner in learners)
+
+    def effort(self, learner: Learner) -> int:
+        """A rough measure by which to order fits: the size of the kernel."""
+        return len(kernel_source(write_out(learner, self.choices.options)))
 
     def fit(self, learner: Learner, threads: int = 1) -> Fit:
         likelihood, typical = Likelihood(learner, self.choices), [prior_of(p).mean() for p in learner.parameters]

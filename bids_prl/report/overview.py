@@ -17,9 +17,7 @@ from bids_prl.derivatives.results import Results
 from bids_prl.errors import listed
 from bids_prl.glm.collinearity import HIGH_INFLATION
 from bids_prl.report import behavior_figures as figures
-from bids_prl.report.brain_figures import cluster_figure
 from bids_prl.report.methods import methods_text
-from bids_prl.report.mosaic import template
 from bids_prl.report.page import Page
 from bids_prl.study import Study
 
@@ -175,6 +173,9 @@ def _test(results: Results, page: Page | None, prefix: str, space: str, test: di
     assert clusters is not None
     picture = None
     if page:
+        from bids_prl.report.brain_figures import cluster_figure  # nilearn is slow to import
+        from bids_prl.report.mosaic import template
+
         root = results.output.root
         name = names.thresholded_map(prefix, contrast, label, small)
         image, threshold = nib.Nifti1Image.from_filename(root / name), results.sidecar(name)["ClusterFormingZ"]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -56,22 +56,9 @@ class CohortFit:
         if "side" in inputs.trials and "same_side_0" not in self.fitter.choices.inputs and not self.options.models:
             sides = listed(inputs.trials["side"].dropna().unique())
             log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
-        scores, regressors, exclusions = [], {}, []
-        fits = inputs.job.workers.map(
-            partial(_fit_model, self.fitter, task, stamp), self.learners, None, self.fitter.memory(self.learners)
-        )
-        for learner, fit in zip(self.learners, fits, strict=True):
-            log.info("%s: %s", learner.name, fit.description)
-            scores.append(fit.score)
-            writer.add(fit.files)
-            if fit.posterior is not None:
-                writer.add(
-                    {names.model_file(task, learner.name, "posterior.nc"): posterior_bytes(fit.posterior, stamp)}
-                )
-            if fit.regressors:
-                regressors[learner.name] = fit.regressors
-                writer.add_draws(learner.name, fit.regressors.draws)
-            exclusions += fit.exclusions
+        fits = self._fit_all(writer, stamp)
+        scores, exclusions = [fit.score for fit in fits], [each for fit in fits for each in fit.exclusions]
+        regressors = {fit.regressors.learner.name: fit.regressors for fit in fits if fit.regressors}
         announce(exclusions)
         exclusions = [*inputs.exclusions, *exclusions]
         ranking = rank_models(scores, self.method)
@@ -114,6 +101,23 @@ class CohortFit:
             ]
             details["OwnHashes"] = {person: digest(trials, recipe) for person, trials in inputs.trial_hashes.items()}
         writer.finish(self.fitter.choices.units, details)
+
+    def _fit_all(self, writer: FitWriter, stamp: Mapping[str, Any]) -> list["_FittedModel"]:
+        """In the order of the learners. Their files are stored as they arrive, and not kept."""
+        task, fits = self.inputs.task, {}
+        largest_first = sorted(self.learners, key=self.fitter.effort, reverse=True)  # so that all end together
+        results = self.inputs.job.workers.map(
+            partial(_fit_model, self.fitter, task, stamp), largest_first, None, self.fitter.memory(self.learners)
+        )
+        for name, fit in zip((learner.name for learner in largest_first), results, strict=True):
+            log.info("%s: %s", name, fit.description)
+            writer.add(fit.files)
+            if fit.posterior is not None:
+                writer.add({names.model_file(task, name, "posterior.nc"): posterior_bytes(fit.posterior, stamp)})
+            if fit.regressors:
+                writer.add_draws(name, fit.regressors.draws)
+            fits[name] = replace(fit, files={}, posterior=None)
+        return [fits[learner.name] for learner in self.learners]
 
     def _driver(self, ranking: Ranking) -> str | None:
         """The model that gives the regressors."""
