@@ -5,14 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from bids_prl import fit, simulate
 from bids_prl.behavior.schedule import SCHEDULES
-from bids_prl.fitting.individual_fit import prior_of
+from bids_prl.fitting.priors import LINKS, prior_of
 from bids_prl.learners import LEARNERS
-
-LINKS = {"beta": (logit, expit), "gamma": (np.log, np.exp), "normal": (np.positive, np.positive)}
 
 
 def one_cohort(learner, seed, threads, group_size=12):

@@ -1,6 +1,7 @@
 """One 2 mm run, and a whole participant call, beside nilearn's FirstLevelModel. Each gets a process and a core."""
 
 import gzip
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,6 +16,8 @@ from bids_prl.dataset.images import Image, read_mask
 from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.run import fit_run
 from bids_prl.glm.series import gather_series
+
+warnings.filterwarnings("ignore", ".*Generation of a mask")
 
 DESIGNS = default_designs(feedback_apart=False)
 TERMS = ["choice", "feedback", "response_time", "chosen_value", "prediction_error"]

@@ -17,8 +17,8 @@ from bids_prl.exclusions import announce
 from bids_prl.fitting.comparison import rank_models
 from bids_prl.fitting.fitter import Fit, Fitter
 from bids_prl.fitting.hierarchical_fit import HierarchicalFit
-from bids_prl.fitting.individual_fit import prior_of
 from bids_prl.fitting.method import Method
+from bids_prl.fitting.priors import prior_of
 from bids_prl.fitting.simulation import play
 from bids_prl.fitting.summaries import posterior_tree
 from bids_prl.learner_choice import choose_learners, method_of

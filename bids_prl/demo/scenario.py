@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from bids_prl.behavior.schedule import Schedule
+from bids_prl.fitting.priors import LINKS
 from bids_prl.learners import LEARNERS
 
 TASK = "prl"
 SPACE = "MNI152NLin2009cAsym"
 RADIUS = 14.0
-
-_LINKS = {"beta": (logit, expit), "gamma": (np.log, np.exp), "normal": (np.positive, np.positive)}
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def matched_people(
     group = np.repeat(list(sizes), list(sizes.values()))
     people = pd.DataFrame({"participant_id": [f"sub-{i + 1:02}" for i in range(len(group))], "group": group})
     for parameter in LEARNERS[model].parameters:
-        (median, sd), (link, inverse) = parameters[parameter.name], _LINKS[parameter.family]
+        (median, sd), (link, inverse) = parameters[parameter.name], LINKS[parameter.family]
         scores = np.concatenate([rng.permutation(ndtri((np.arange(size) + 0.5) / size)) for size in sizes.values()])
         people[parameter.name] = inverse(link(median) + sd * scores)
     return people

@@ -57,7 +57,8 @@ def array_digest(array: np.ndarray) -> str:
 
 
 def json_bytes(content: Mapping[str, Any], indent: int | None = 2) -> bytes:
-    return (json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode()
+    text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+    return text.encode(errors="backslashreplace")  # a path in a command need not be UTF-8
 
 
 def tsv_text(table: pd.DataFrame) -> str:

@@ -12,9 +12,10 @@ from bids_prl.cohort import Cohort
 from bids_prl.errors import DataError, UsageError
 from bids_prl.fitting.hierarchical_fit import HierarchicalFit, fit_hierarchy
 from bids_prl.fitting.hierarchy import Hierarchy
-from bids_prl.fitting.individual_fit import IndividualFit, fit_individuals, prior_of
+from bids_prl.fitting.individual_fit import IndividualFit, fit_individuals
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.method import Method
+from bids_prl.fitting.priors import prior_of
 from bids_prl.learners import Learner, write_out
 
 Fit = HierarchicalFit | IndividualFit

@@ -1,18 +1,17 @@
 """A hierarchical model: parameter = link(cell mean + covariates + sd * z)."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.special import betaln, gammaln, logit
 
 from bids_prl.cohort import Cohort
 from bids_prl.fitting import density
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.native import NativeDensity
-from bids_prl.learners import Learner, Parameter
+from bids_prl.fitting.priors import link_of_prior_mean, log_normaliser
+from bids_prl.learners import Learner
 
 Scale = Literal["link", "natural"]
 
@@ -58,7 +57,7 @@ class Hierarchy:
             session_design=(design - person_design[person])[: len(design) if self.levels == 2 else 0],
             person=person.copy(),
             family=np.array([_FAMILIES[parameter.family] for parameter in parameters]),
-            prior=np.array([[*p.prior, _log_normaliser(p), p.spread] for p in parameters], float),
+            prior=np.array([[*p.prior, log_normaliser(p), p.spread] for p in parameters], float),
             centring=np.zeros((self.levels, len(parameters))),
         )
 
@@ -99,17 +98,3 @@ class Hierarchy:
         point[rows:] = np.repeat(centring, level_sizes, axis=0) * self.effects(point, self.terms.centring)
         point[rows:] += rng.normal(0, 0.01, point[rows:].shape)  # nutpie refuses a start where any slope is zero
         return point
-
-
-def link_of_prior_mean(parameter: Parameter) -> float:
-    a, b = parameter.prior
-    if parameter.family == "beta":
-        return float(logit(a / (a + b)))
-    return math.log(a / b) if parameter.family == "gamma" else a
-
-
-def _log_normaliser(parameter: Parameter) -> float:
-    a, b = parameter.prior
-    if parameter.family == "beta":
-        return -betaln(a, b)
-    return a * math.log(b) - gammaln(a) if parameter.family == "gamma" else -math.log(b * math.sqrt(math.tau))

@@ -13,8 +13,9 @@ from bids_prl.behavior.choices import Choices
 from bids_prl.exclusions import Exclusion
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.method import Method
+from bids_prl.fitting.priors import prior_of
 from bids_prl.fitting.trialwise import Regressors
-from bids_prl.learners import Learner, Parameter
+from bids_prl.learners import Learner
 from bids_prl.runtime.threads import parallel_map
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -94,13 +95,6 @@ def fit_individuals(learner: Learner, choices: Choices, method: Method) -> Indiv
     excluded = pd.Series(np.select(list(reasons.values()), list(reasons), ""), dtype="str").replace("", None)
     goodness = choices.units.assign(trials=trials, nll=nll, bic=2 * nll + penalty, erratic=erratic, excluded=excluded)
     return IndividualFit(learner, choices, estimates, errors, goodness)
-
-
-def prior_of(parameter: Parameter) -> Any:
-    a, b = parameter.prior
-    return {"beta": stats.beta(a, b), "gamma": stats.gamma(a, scale=1 / b), "normal": stats.norm(a, b)}[
-        parameter.family
-    ]
 
 
 def _loss(likelihood: Likelihood) -> Objective:

@@ -14,18 +14,17 @@ from typing import Any
 import cmdstanpy
 import numpy as np
 from filelock import FileLock
-from scipy.special import logit
 
 from bids_prl.errors import MissingInputError
 from bids_prl.fitting.engine import Chains, Sampling
 from bids_prl.fitting.hierarchy import Hierarchy
+from bids_prl.fitting.priors import LINKS
 from bids_prl.fitting.stan_program import point_layout, stan_data, stan_program
 from bids_prl.runtime.atomic import write_atomically
 from bids_prl.runtime.caches import cache_folder
 
 log = logging.getLogger(__name__)
 
-_LINKS = {"beta": logit, "gamma": np.log, "normal": np.positive}
 _COMPILE = """
 import cmdstanpy, json, sys
 cmdstanpy.set_cmdstan_path(sys.argv[1])
@@ -100,7 +99,9 @@ def sample_with_stan(model: Hierarchy, centring: np.ndarray, sampling: Sampling)
         points = np.empty((sampling.chains * sampling.draws, *model.shape))
         for p, parameter in enumerate(model.learner.parameters):
             for suffix, rows in point_layout(model).items():
-                link = _LINKS[parameter.family if suffix == "mean" else "gamma" if suffix.endswith("sd") else "normal"]
+                link, _ = LINKS[
+                    parameter.family if suffix == "mean" else "gamma" if suffix.endswith("sd") else "normal"
+                ]
                 points[:, rows, p] = link(fit.stan_variable(f"{parameter.name}_{suffix}"))
         diverging = fit.method_variables()["divergent__"].T > 0
     return Chains(points.reshape(sampling.chains, sampling.draws, *model.shape), diverging)
