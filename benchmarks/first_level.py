@@ -27,7 +27,7 @@ def write_study(folder, sizes=(2, 2, 2), whole_head=True):
     """Four people, of whom the first has images, packed as nibabel packs them."""
     table = cohort(4)
     own = table[table["participant_id"] == "sub-001"]
-    write_images(write_events(folder / "bids", table), own, sizes, whole_head=whole_head, distinct=2, packer=gzip)
+    write_images(write_events(folder / "bids", table), own, sizes, whole_head=whole_head, distinct=1, packer=gzip)
     (folder / "study.toml").write_text(ONE_MODEL + "[first_level]\ndiscard = 0\n")
     measure.command(folder / "bids", folder / "out", "behavior", "--config", folder / "study.toml")
 
@@ -73,6 +73,10 @@ def warmed(side, tiny, folder, noise):
     return lambda: side(folder, noise)
 
 
+def median_of_three(*arguments):
+    return sorted((measure.function(warmed, *arguments) for _ in range(3)), key=lambda timed: timed[0].cpu)[1]
+
+
 def report(job, peer, own, note=""):
     memory = (f"{cost.gigabytes:.2f}" for cost in (peer, own))
     measure.print_row(job, f"{peer.cpu:.1f}", f"{own.cpu:.1f}", f"{peer.cpu / own.cpu:.1f}×", *memory, note)
@@ -87,9 +91,9 @@ if __name__ == "__main__":
             participant_call(tiny)
             write_study(folder, whole_head=kind == "whole head")
             call = participant_call(folder)
-            peer, peer_z = measure.function(warmed, nilearns_run, tiny, folder, "ar1")
+            peer, peer_z = median_of_three(nilearns_run, tiny, folder, "ar1")
             for noise in ("ar1", "arma"):
-                cost, z = measure.function(warmed, our_run, tiny, folder, noise)
+                cost, z = median_of_three(our_run, tiny, folder, noise)
                 agreement = np.corrcoef(z[peer_z != 0], peer_z[peer_z != 0])[0, 1]
                 report(f"One run, {kind}, `{noise}`", peer, cost, f"{agreement:.6f}")
             report(f"`participant`, {kind}", measure.function(warmed, nilearns_person, tiny, folder, "ar1")[0], call)
