@@ -64,7 +64,7 @@ bench-sizes: .venv/installed
 	$(BIN)/python -m benchmarks.functions learners
 
 bench-scaling: .venv/installed
-	$(BIN)/python -m benchmarks.scaling cores volumes study
+	$(BIN)/python -m benchmarks.scaling cores volumes people study
 
 calibrate: calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real
 

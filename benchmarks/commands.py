@@ -40,11 +40,6 @@ def costs(folder, size, skip_images):
         yield "`behavior`, seven models", call("seven", "behavior", "")
     if skip_images:
         return
-    write_images(bids, table, (6, 6, 6), distinct=6)
-    yield (
-        "`participant`, one person, the fit standing",
-        call("one", "participant", ONE_MODEL, "--participant-label=002"),
-    )
     first_runs = table[table["run"] == 1]
     write_images(short := write_events(folder / "short", first_runs), first_runs, (6, 6, 6), distinct=6)
     yield "`participant`, everyone, one run each", call("maps", "participant", ALONE, data=short)

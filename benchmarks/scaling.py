@@ -1,6 +1,7 @@
-"""Two cores against one, ten times the volumes, and one whole study. These are wall times: leave the machine idle."""
+"""Two cores against one, ten times the volumes or people, and one whole study. Leave the machine idle."""
 
 import argparse
+import os
 import shutil
 from functools import partial
 from pathlib import Path
@@ -58,6 +59,20 @@ def volumes(folder):
         measure.print_row(name, *costs, f"{costs[2].seconds / costs[1].seconds:.1f}×")
 
 
+def people(folder):
+    (folder / "study.toml").write_text('[fit]\nmodels = "delta"\ndraws = 400\n')
+    costs = {}
+    for count in (12, 56, 560):
+        table, out = cohort(count), folder / f"out{count}"
+        write_images(bids := write_events(folder / str(count), table), table, (6, 6, 6), distinct=6)
+        call = partial(measure.command, bids, out, "--config", folder / "study.toml", "--nprocs=1")
+        call("behavior")
+        os.sync()
+        costs[f"{count} people"] = sorted(call("participant", f"--participant-label=00{n}") for n in range(1, 6))[2]
+    measure.print_heading("Job", *costs)
+    measure.print_row("`participant` for one person, median of five", *costs.values())
+
+
 def whole_study(folder):
     """Each step is a call of its own, with nothing compiled at the start."""
     table = cohort(*SIZES["paper"])
@@ -79,7 +94,7 @@ def whole_study(folder):
 
 
 if __name__ == "__main__":
-    parts = {"cores": cores, "volumes": volumes, "study": whole_study}
+    parts = {"cores": cores, "volumes": volumes, "people": people, "study": whole_study}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     for part in parser.parse_args().parts:
