@@ -61,6 +61,7 @@ bench-peers: tools
 bench-sizes: .venv/installed
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.functions features
+	$(BIN)/python -m benchmarks.functions maps
 	$(BIN)/python -m benchmarks.functions learners
 
 bench-scaling: .venv/installed

@@ -140,9 +140,14 @@ def features(sizes):
         measure.print_row("`fit`", *(cost._replace(seconds=times["fit"]) for cost, times in fits))
         for part in ("nested", "bridge"):
             measure.print_row(f"Of that, {part} evidence", *(f"{times[part]:.1f} s" for _, times in fits))
-        for job, prepare in OF_MAPS.items():
-            imaged = (each for size, each in zip(sizes, inputs, strict=True) if size != "10× trials")
-            measure.print_row(job, *(measure.function(prepare, *each)[0] for each in imaged))
+
+
+def maps(sizes):
+    sizes = [size for size in sizes if size != "10× trials"]
+    measure.print_heading("Function", *sizes)
+    for job, prepare in OF_MAPS.items():
+        with TemporaryDirectory() as name:
+            measure.print_row(job, *(measure.function(prepare, SIZES[size], Path(name) / size)[0] for size in sizes))
 
 
 def learners(sizes):
@@ -157,7 +162,7 @@ def learners(sizes):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["features", "learners"])
+    parser.add_argument("part", choices=["features", "maps", "learners"])
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     arguments = parser.parse_args()
-    {"features": features, "learners": learners}[arguments.part](arguments.sizes)
+    {"features": features, "maps": maps, "learners": learners}[arguments.part](arguments.sizes)

@@ -37,7 +37,9 @@ def largest_clusters(
     statistic: Literal["extent", "mass"] = "extent",
 ) -> np.ndarray:
     """The largest cluster, of either sign, for each flip of each batch. `values` has shape (voxel, person)."""
-    residuals = (values @ model.null_residual_maker).astype(np.float32)
+    residuals = np.empty(values.shape, np.float32)
+    for block in blocks(len(values), 8 * _VOXELS_AT_ONCE):
+        residuals[block] = model.null_residuals(values[block].astype(float))
     inverse_dofs = np.linspace(1 / model.dofs.sum(), 1 / model.dofs.min(), 256)
     critical_t = stdtrit(1 / inverse_dofs, ndtr(z_threshold))
     directions, signs, bounds = _screen(model, residuals, critical_t[0])
@@ -74,8 +76,12 @@ def _screen(model: GroupModel, residuals: np.ndarray, t: float) -> tuple[np.ndar
     for a mean and 2 for two groups, and the right side is the same under every flip.
     """
     scale = _ROUNDING_MARGIN * t**2 * model.variance_weights[model.variance_group]
-    maker = model.residual_maker
+    maker = model.residuals(np.eye(len(scale)))
     eigenvalues, axes = np.linalg.eigh(np.outer(model.weights, model.weights) + np.diag(scale) - maker * scale @ maker)
     kept = np.flatnonzero(np.abs(eigenvalues) > 1e-9 * eigenvalues.max())[::-1]
     directions = (axes[:, kept] * np.sqrt(np.abs(eigenvalues[kept]))).T
-    return directions.astype(np.float32), np.sign(eigenvalues[kept]), residuals**2 @ scale.astype(np.float32)
+    return (
+        directions.astype(np.float32),
+        np.sign(eigenvalues[kept]),
+        np.einsum("vi,vi,i->v", residuals, residuals, scale.astype(np.float32)),
+    )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, integrate, optimize, stats
 
 from bids_prl.glm.estimates import t_to_z
-from bids_prl.voxels import Voxels
+from bids_prl.voxels import Voxels, blocks
 
 _REACH = 40.0  # mm, of the fitted autocorrelation
 
@@ -30,7 +30,11 @@ def resel_size(residuals: np.ndarray, voxels: Voxels) -> float:
     axes = [axis for axis in range(3) if np.ptp(voxels.indices[:, axis])]
     behind = np.array([numbers[tuple((voxels.indices + 1 - np.eye(3, dtype=int)[axis]).T)] for axis in axes])
     inner = (behind >= 0).all(axis=0) & scores.any(axis=1)
-    correlations = [np.einsum("vi,vi->v", scores[inner], scores[before[inner]]).mean(dtype=float) for before in behind]
+    parts = [np.flatnonzero(inner[block]) + block.start for block in blocks(len(inner))]
+    totals = [
+        sum(np.einsum("vi,vi->v", scores[p], scores[before[p]]).sum(dtype=float) for p in parts) for before in behind
+    ]
+    correlations = np.divide(totals, np.count_nonzero(inner))
     return float(np.prod(np.sqrt(-2 * np.log(2) / np.log(np.clip(np.abs(correlations), 1e-6, 1 - 1e-6)))))
 
 
@@ -74,5 +78,5 @@ def fit_autocorrelation(residuals: np.ndarray, voxels: Voxels) -> Autocorrelatio
 
 def _standardised(residuals: np.ndarray) -> np.ndarray:
     """Rows of length 1, or 0 where nothing varies."""
-    lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
-    return (residuals / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+    lengths = np.sqrt(np.einsum("vi,vi->v", residuals, residuals))[:, None]
+    return (residuals / np.where(lengths > 0, lengths, 1)).astype(np.float32, copy=False)

@@ -21,13 +21,17 @@ class GroupModel:
         return self.contrast @ np.linalg.pinv(self.design)
 
     @cached_property
-    def residual_maker(self) -> np.ndarray:
-        return _residual_maker(self.design)
+    def basis(self) -> np.ndarray:
+        """Orthonormal, of shape (person, rank)."""
+        return orth(self.design)
 
-    @property
-    def null_residual_maker(self) -> np.ndarray:
-        """For the model in which the contrast is zero."""
-        return _residual_maker(self.design @ null_space(self.contrast[None]))
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        return _residuals(values, self.basis)
+
+    def null_residuals(self, values: np.ndarray) -> np.ndarray:
+        """From the model in which the contrast is zero."""
+        design = self.design @ null_space(self.contrast[None])
+        return _residuals(values, orth(design) if design.size else design)
 
     @cached_property
     def membership(self) -> np.ndarray:
@@ -36,7 +40,7 @@ class GroupModel:
 
     @cached_property
     def dofs(self) -> np.ndarray:
-        return np.diag(self.residual_maker) @ self.membership
+        return (1 - (self.basis**2).sum(axis=1)) @ self.membership
 
     @cached_property
     def variance_weights(self) -> np.ndarray:
@@ -51,7 +55,7 @@ class GroupModel:
 
     def statistics(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Effect, variance and Satterthwaite's degrees of freedom, for values of shape (voxel, person)."""
-        residuals = values @ self.residual_maker.astype(values.dtype)
+        residuals = self.residuals(values)
         residuals *= residuals
         parts = (residuals @ (self.membership * self.variance_weights).astype(values.dtype)).astype(float)
         variance = parts @ np.ones(len(self.dofs))
@@ -59,6 +63,7 @@ class GroupModel:
         return values @ self.weights.astype(values.dtype), variance, dof
 
 
-def _residual_maker(design: np.ndarray) -> np.ndarray:
-    basis = orth(design) if design.size else design
-    return np.eye(len(design)) - basis @ basis.T
+def _residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Through the thin basis: a matrix of people by people would cost their square."""
+    basis = basis.astype(values.dtype)
+    return values - values @ basis @ basis.T

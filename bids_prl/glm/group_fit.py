@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import orth
 
 from bids_prl.glm.estimates import Estimate
 from bids_prl.glm.group import GroupModel
 from bids_prl.glm.mixed import fit_mixed
-from bids_prl.voxels import Voxels
+from bids_prl.voxels import Voxels, blocks
+
+_VALUES_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,18 @@ def fit_group(model: GroupModel, values: np.ndarray, voxels: Voxels, variances: 
         own = GroupModel(model.design[present], model.contrast, model.variance_group[present])
         if not own.is_estimable:
             continue
-        cells = np.ix_(where, present)
-        y = values[cells].astype(float)
-        if variances is None:
-            effect[where], variance[where], dof[where] = own.statistics(y)
-            residuals[cells] = y @ own.residual_maker
-        else:
-            basis = orth(own.design)
-            mixed = fit_mixed(basis, own.weights @ basis, y, variances[cells])
-            effect[where], variance[where], residuals[cells] = mixed.effect, mixed.variance, mixed.residuals
-            dof[where] = own.dofs.sum()
+        people = slice(None) if present.all() else present
+        for block in blocks(len(where), 1 + _VALUES_AT_ONCE // len(present)):
+            rows = where[block]
+            y, errors = values[rows][:, people].astype(float), np.zeros((len(rows), len(present)), np.float32)
+            if variances is None:
+                effect[rows], variance[rows], dof[rows] = own.statistics(y)
+                errors[:, people] = own.residuals(y)
+            else:
+                mixed = fit_mixed(own.basis, own.weights @ own.basis, y, variances[rows][:, people])
+                effect[rows], variance[rows], errors[:, people] = mixed.effect, mixed.variance, mixed.residuals
+                dof[rows] = own.dofs.sum()
+            residuals[rows] = errors
     return GroupFit(model, values, Estimate(voxels, effect, variance, dof), residuals)
 
 
