@@ -29,7 +29,7 @@ def resel_size(residuals: np.ndarray, voxels: Voxels) -> float:
     numbers = np.pad(voxels.unmask(np.arange(1, len(voxels) + 1) * scores.any(axis=1)), (1, 0)) - 1
     axes = [axis for axis in range(3) if np.ptp(voxels.indices[:, axis])]
     behind = np.array([numbers[tuple((voxels.indices + 1 - np.eye(3, dtype=int)[axis]).T)] for axis in axes])
-    inner = (behind >= 0).all(axis=0) & scores.any(axis=1)
+    inner = np.asarray((behind >= 0).all(axis=0) & scores.any(axis=1))
     parts = [np.flatnonzero(inner[block]) + block.start for block in blocks(len(inner))]
     totals = [
         sum(np.einsum("vi,vi->v", scores[p], scores[before[p]]).sum(dtype=float) for p in parts) for before in behind
