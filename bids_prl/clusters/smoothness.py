@@ -78,5 +78,6 @@ def fit_autocorrelation(residuals: np.ndarray, voxels: Voxels) -> Autocorrelatio
 
 def _standardised(residuals: np.ndarray) -> np.ndarray:
     """Rows of length 1, or 0 where nothing varies."""
+    residuals = np.asarray(residuals, np.float32)
     lengths = np.sqrt(np.einsum("vi,vi->v", residuals, residuals))[:, None]
-    return (residuals / np.where(lengths > 0, lengths, 1)).astype(np.float32, copy=False)
+    return residuals / np.where(lengths > 0, lengths, 1)
