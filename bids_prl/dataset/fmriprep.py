@@ -1,9 +1,10 @@
 """Matching runs of the task to fMRIPrep's files."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile, find_files, inherited_metadata, parse_entities
@@ -98,17 +99,7 @@ class Fmriprep:
         metadata = inherited_metadata(
             bold[0], [f for f in [*self._files[None], *own] if f.path.name.endswith(_SIDECAR)]
         )
-        repetition_time, start_time = metadata.get("RepetitionTime"), metadata.get("StartTime")
-        if repetition_time is None:
-            repetition_time = Image(require_content(bold[0].path)).repetition_time
-        if not isinstance(repetition_time, int | float) or not 0.05 <= repetition_time <= 30:
-            raise DataError(
-                f"{bold[0].path}: its JSON sidecar needs RepetitionTime, in seconds; found {repetition_time!r}."
-            )
-        if start_time is not None and not (isinstance(start_time, int | float) and 0 <= start_time <= repetition_time):
-            raise DataError(
-                f"{bold[0].path}: its sidecar's StartTime must be seconds within one TR; found {start_time!r}."
-            )
+        repetition_time, start_time = _clock(bold[0].path, metadata)
         return Scan(
             run=run,
             bold=require_content(bold[0].path),
@@ -125,6 +116,25 @@ def choose_space(available: Collection[str]) -> str:
     if len(available) > 1:
         raise UsageError(f"The images come in several spaces: {listed(sorted(available))}. Choose one with --space.")
     return next(iter(available), PREFERRED_SPACES[0])
+
+
+def _clock(bold: Path, metadata: Mapping[str, Any]) -> tuple[float, float | None]:
+    """The TR, and when within it a volume was sampled. None stands for its middle."""
+    tr = metadata.get("RepetitionTime")
+    if tr is None:
+        tr = Image(require_content(bold)).repetition_time
+    if not isinstance(tr, int | float) or not 0.05 <= tr <= 30:
+        raise DataError(f"{bold}: its JSON sidecar needs RepetitionTime, in seconds; found {tr!r}.")
+
+    def seconds(key: str) -> float | None:
+        if (value := metadata.get(key)) is not None and not (isinstance(value, int | float) and 0 <= value <= tr):
+            raise DataError(f"{bold}: its sidecar's {key} must be seconds within one TR; found {value!r}.")
+        return value
+
+    start = seconds("StartTime")
+    if start is None and (silence := seconds("DelayTime")):  # a sparse acquisition fills only the first part of its TR
+        start = (tr - silence) / 2
+    return tr, start
 
 
 def _companion(run: BidsFile, bold: BidsFile, files: Sequence[BidsFile], endings: tuple[str, ...]) -> Path:

@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import nibabel as nib
 import numpy as np
@@ -9,6 +10,7 @@ from bids_prl.dataset.fmriprep import Fmriprep
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.errors import DataError, MissingInputError, UsageError
+from bids_prl.glm.design import Timing
 from bids_prl.study import FirstLevelOptions
 
 
@@ -99,6 +101,36 @@ def test_an_ambiguous_or_absent_match_lists_the_choices(lay_out):
         fmriprep.scan(run, "MNI152NLin2009cAsym")
     with pytest.raises(MissingInputError, match="It has MNI152NLin2009cAsym"):
         fmriprep.scan(run, "MNI152NLin6Asym")
+
+
+def scan_with_sidecar(root, **sidecar):
+    stem = root / "fmriprep/sub-1/func/sub-1_task-a"
+    stem.parent.mkdir(parents=True)
+    for ending in (
+        "space-T_desc-preproc_bold.nii.gz",
+        "space-T_desc-brain_mask.nii.gz",
+        "desc-confounds_timeseries.tsv",
+    ):
+        stem.with_name(f"{stem.name}_{ending}").touch()
+    (raw := root / "raw").mkdir()
+    (raw / "task-a_bold.json").write_text(json.dumps({"RepetitionTime": 6} | sidecar))
+    return Fmriprep(root / "fmriprep", raw, "a", []).scan(BidsFile(raw, raw / "sub-1_task-a_events.tsv"), "T")
+
+
+@pytest.mark.parametrize(
+    ("sidecar", "first"),
+    [({}, 3), ({"DelayTime": 0}, 3), ({"DelayTime": 4}, 1), ({"DelayTime": 4, "StartTime": 0}, 0)],
+)
+def test_a_volume_is_timed_by_when_it_was_acquired(tmp_path, sidecar, first):
+    scan = scan_with_sidecar(tmp_path, **sidecar)
+    assert list(Timing(scan.repetition_time, 2, scan.start_time).frame_times) == [first, first + 6]
+
+
+@pytest.mark.parametrize("key", ["StartTime", "DelayTime"])
+@pytest.mark.parametrize("value", [4000, -1, "4"])
+def test_a_time_outside_the_tr_is_refused(tmp_path, key, value):
+    with pytest.raises(DataError, match=f"bold.nii.gz.*{key} must be seconds within one TR"):
+        scan_with_sidecar(tmp_path, **{key: value})
 
 
 def test_a_header_that_promises_too_much_is_refused_unread(tmp_path):
