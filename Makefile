@@ -62,6 +62,7 @@ bench-sizes: .venv/installed
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.functions features
 	$(BIN)/python -m benchmarks.functions maps
+	$(BIN)/python -m benchmarks.functions gradients
 	$(BIN)/python -m benchmarks.functions learners
 
 bench-scaling: .venv/installed

@@ -150,19 +150,25 @@ def maps(sizes):
             measure.print_row(job, *(measure.function(prepare, SIZES[size], Path(name) / size)[0] for size in sizes))
 
 
-def learners(sizes):
-    measure.print_heading("Learner", *(f"Gradient, {size}" for size in sizes), "`fit`, small", "`fit`, paper")
+def gradients(sizes):
+    measure.print_heading("Gradient", *sizes)
     for name in LEARNERS:
-        fits = [measure.function(partial(converges, model=name), SIZES[size], None) for size in ("small", "paper")]
-        gradients = (f"{gradient_microseconds(SIZES[size], name):.0f} µs" for size in sizes)
+        measure.print_row(name, *(f"{gradient_microseconds(SIZES[size], name):.0f} µs" for size in sizes))
+
+
+def learners(sizes):
+    measure.print_heading("`fit`, in CPU time", *sizes)
+    for name in LEARNERS:
+        fits = (measure.function(partial(converges, model=name), SIZES[size], None) for size in sizes)
         measure.print_row(
-            name, *gradients, *(f"{cost.seconds:.1f} s" + " (not converged)" * (not ok) for cost, ok in fits)
+            name, *(f"{cost._replace(seconds=cost.cpu)}" + " (not converged)" * (not ok) for cost, ok in fits)
         )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["features", "maps", "learners"])
+    parts = {part.__name__: part for part in (features, maps, gradients, learners)}
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     arguments = parser.parse_args()
-    {"features": features, "maps": maps, "learners": learners}[arguments.part](arguments.sizes)
+    parts[arguments.part](arguments.sizes)

@@ -52,7 +52,8 @@ def largest_clusters(
             for direction, sign in zip(flipped_directions[1:], signs[1:], strict=True):
                 (np.add if sign > 0 else np.subtract)(form, np.square(residuals[block] @ direction), out=form)
             voxel, flip = np.divmod(np.flatnonzero(form > bounds[block, None]), len(batch))
-            effect, variance, dof = model.statistics(residuals[block][voxel] * batch[flip])
+            flipped = residuals[block][voxel] * batch[flip]
+            effect, variance, dof = model.statistics(flipped, model.residuals(flipped))
             passes = (effect**2 > variance * np.interp(1 / dof, inverse_dofs, critical_t) ** 2) & (variance > 0)
             found.append(
                 (block.start + voxel[passes], flip[passes], effect[passes] / np.sqrt(variance[passes]), dof[passes])

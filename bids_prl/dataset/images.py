@@ -53,6 +53,10 @@ class Image:
         per_second = {"sec": 1, "msec": 1000}.get(self._header.get_xyzt_units()[1])
         return per_second and round(float(self._header["pixdim"][4]) / per_second, 6)
 
+    @property
+    def grid(self) -> Voxels:
+        return Voxels(np.ones(self.shape, bool), self.affine)
+
     def volumes(self, first: int = 0) -> Iterator[np.ndarray]:
         stored = self._stored
         size = int(np.prod(self.shape)) * stored.dtype.itemsize

@@ -9,6 +9,8 @@ from scipy.special import ndtri, stdtr
 
 from bids_prl.voxels import Voxels
 
+_SERIES_DOF = 20
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -36,7 +38,18 @@ def t_to_z(t: np.ndarray, dof: float | np.ndarray) -> np.ndarray:
     >>> t_to_z(np.array([-2.228, 0.0]), 10).round(2).tolist()
     [-1.96, 0.0]
     """
-    return np.copysign(ndtri(np.maximum(stdtr(dof, -np.abs(t)), 1e-300)), t)
+    t, dof = np.asarray(t, float), np.asarray(dof, float)
+    z = np.asarray(_hill_series(t, np.maximum(dof, _SERIES_DOF)))
+    beyond = (dof < _SERIES_DOF) | (t**2 > dof)
+    z[beyond] = ndtri(np.maximum(stdtr(np.broadcast_to(dof, z.shape)[beyond], -np.abs(t[beyond])), 1e-300))
+    return np.copysign(z, t)
+
+
+def _hill_series(t: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """|z| by Hill (1970). It is far quicker than the tail integral, and has nine digits while t² is below dof."""
+    b, y = 48 * (dof - 0.5) ** 2, (dof - 0.5) * np.log1p(t**2 / dof)
+    correction = (((-0.4 * y - 3.3) * y - 24) * y - 85.5) / (0.8 * y**2 + 100 + b)
+    return (1 + (correction + y + 3) / b) * np.sqrt(y)
 
 
 def fixed_effects(runs: Sequence[Estimate]) -> Estimate:

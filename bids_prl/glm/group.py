@@ -53,11 +53,9 @@ class GroupModel:
             self.dofs.min() > 0.5 and self.dofs.sum() > 1 - 1e-6
         )
 
-    def statistics(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Effect, variance and Satterthwaite's degrees of freedom, for values of shape (voxel, person)."""
-        residuals = self.residuals(values)
-        residuals *= residuals
-        parts = (residuals @ (self.membership * self.variance_weights).astype(values.dtype)).astype(float)
+    def statistics(self, values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Effect, variance and Satterthwaite's degrees of freedom, for arrays of shape (voxel, person)."""
+        parts = (residuals**2 @ (self.membership * self.variance_weights).astype(values.dtype)).astype(float)
         variance = parts @ np.ones(len(self.dofs))
         dof = np.divide(variance**2, parts**2 @ (1 / self.dofs), out=np.ones(len(values)), where=variance > 0)
         return values @ self.weights.astype(values.dtype), variance, dof

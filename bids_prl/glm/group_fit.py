@@ -34,8 +34,8 @@ def fit_group(model: GroupModel, values: np.ndarray, voxels: Voxels, variances: 
             rows = where[block]
             y, errors = values[rows][:, people].astype(float), np.zeros((len(rows), len(present)), np.float32)
             if variances is None:
-                effect[rows], variance[rows], dof[rows] = own.statistics(y)
-                errors[:, people] = own.residuals(y)
+                errors[:, people] = left = own.residuals(y)
+                effect[rows], variance[rows], dof[rows] = own.statistics(y, left)
             else:
                 mixed = fit_mixed(own.basis, own.weights @ own.basis, y, variances[rows][:, people])
                 effect[rows], variance[rows], errors[:, people] = mixed.effect, mixed.variance, mixed.residuals

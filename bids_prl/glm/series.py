@@ -9,11 +9,11 @@ from scipy.signal import detrend
 from bids_prl.errors import DataError
 from bids_prl.glm.smoothing import Smoother
 from bids_prl.runtime.jit import compiled
-from bids_prl.voxels import Voxels, blocks
+from bids_prl.voxels import Voxels
 
 MAX_VALUES = 4_000_000_000  # 16 GB
 
-_VOLUMES_AT_ONCE = 32
+_VOLUMES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,7 @@ def gather_series(volumes: Iterable[np.ndarray], count: int, voxels: Voxels, fwh
         row = number % _VOLUMES_AT_ONCE
         batch[row] = smooth(volume)
         if row == _VOLUMES_AT_ONCE - 1 or number == count - 1:
-            for block in blocks(len(voxels), 4096):
-                values[block, number - row : number + 1] = batch[: row + 1, block].T
+            values[:, number - row : number + 1] = batch[: row + 1].T
     has_signal = _to_percent_change(values)
     kept = np.count_nonzero(has_signal)
     if not kept or np.median(values[: kept : 1 + kept // 1000].std(axis=1)) > 100:

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from bids_prl.dataset.fmriprep import Scan
-from bids_prl.dataset.images import Image, read_mask
+from bids_prl.dataset.images import Image
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import map_files
@@ -70,8 +70,9 @@ def _sound_runs(session: Session, outcomes: Sequence[RunResult | UserError]) -> 
             raise outcome
         runs.append(outcome)
     first, *others = session.scans
+    grid = Image(first.bold).grid
     for scan in others:
-        Image(scan.bold).require_grid(read_mask(first.mask), first.bold)
+        Image(scan.bold).require_grid(grid, first.bold)
     return runs
 
 

@@ -109,7 +109,7 @@ class GroupMaps:
         """A contrast's maps, at the voxels that enough people cover, and what that leaves out."""
         sessions = [maps for maps in self.sessions if contrast in maps.contrasts]
         first = self._image(sessions[0], contrast, "variance")
-        grid = Voxels(np.ones(first.shape, bool), first.affine)
+        grid = first.grid
 
         def read(stat: str, keep: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
             def one(maps: SessionMaps) -> np.ndarray:

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from nilearn.image import smooth_img
+from scipy import stats
 from scipy.linalg import toeplitz
 
 from benchmarks.null_first_level import NOISES, SCANS, draw_trials, false_positives
@@ -12,6 +13,7 @@ from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
 from bids_prl.glm.collinearity import Collinearity
 from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.design import Timing, design_matrix
+from bids_prl.glm.estimates import t_to_z
 from bids_prl.glm.regressors import events_of
 from bids_prl.glm.run import fit_run
 from bids_prl.glm.series import gather_series
@@ -66,6 +68,25 @@ def test_smoothing_matches_nilearn(spoiled):
     voxels = Voxels(mask, np.diag([-2, 2.5, 4, 1]))
     expected = voxels.take(smooth_img(nib.Nifti1Image(volume, voxels.affine), 6).get_fdata())
     np.testing.assert_allclose(Smoother(voxels, 6)(volume), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("fwhm", [0, 0.5, 6, 30])
+@pytest.mark.parametrize("shape", [(17, 12, 9), (8, 7, 1), (1, 1, 5)])
+def test_smoothing_matches_nilearn_at_every_edge(shape, fwhm):
+    rng = np.random.default_rng(0)
+    volume, mask = rng.integers(-100, 100, shape).astype(">i2"), rng.random(shape) < 0.3
+    mask[..., 1:3] = False
+    mask[0, 0, 0] = mask[-1, -1, -1] = True
+    voxels = Voxels(mask, np.diag([3, 2, 2.5, 1]))
+    expected = smooth_img(nib.Nifti1Image(volume.astype(float), voxels.affine), fwhm or None).get_fdata()
+    np.testing.assert_allclose(Smoother(voxels, fwhm)(volume), voxels.take(expected), atol=1e-4)
+
+
+def test_z_has_the_tail_probability_of_t():
+    t, dof = np.meshgrid([0, *np.geomspace(1e-3, 30, 200)], [0.5, 1, 5, 19.9, 20, 55.3, 300, 10_000])
+    expected = stats.norm.isf(stats.t.sf(t, dof))
+    np.testing.assert_allclose(t_to_z(-t, dof), -expected, rtol=1e-8)
+    np.testing.assert_allclose(t_to_z(t[4], 20), expected[4], rtol=1e-8)
 
 
 @pytest.mark.parametrize(("volumes", "tr"), SCANS)
