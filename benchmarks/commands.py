@@ -15,8 +15,6 @@ METHODS = {
     "random fields with mixed effects": 'correction = "random fields"\nestimator = "mixed"\n',
     "Monte Carlo": 'correction = "monte carlo"\n',
 }
-# These multiply a fit whose cost the other rows give, and take many minutes at ten times the size.
-REPEATED_FITS = ("small", "paper")
 
 
 def costs(folder, size, skip_images):
@@ -35,8 +33,8 @@ def costs(folder, size, skip_images):
     shutil.rmtree(folder / "one/figures")
     yield "The same, redoing the reports", call("one", "behavior", ONE_MODEL)
     yield "`behavior`, seven models without pooling", call("none", "behavior", '[fit]\npooling = "none"\n')
-    if size in REPEATED_FITS:
-        yield "Simulations and two recovery cohorts, added to a fit", call("one", "behavior", RECOVERY)
+    yield "Simulations and two recovery cohorts, added to a fit", call("one", "behavior", RECOVERY)
+    if not size.startswith("10×"):  # `functions learners` times each of these fits at the larger sizes
         yield "`behavior`, seven models", call("seven", "behavior", "")
     if skip_images:
         return

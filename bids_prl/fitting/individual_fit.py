@@ -13,7 +13,7 @@ from bids_prl.behavior.choices import Choices
 from bids_prl.exclusions import Exclusion
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.method import Method
-from bids_prl.fitting.priors import prior_of
+from bids_prl.fitting.priors import log_prior, prior_of
 from bids_prl.fitting.trialwise import Regressors
 from bids_prl.learners import Learner
 from bids_prl.runtime.threads import parallel_map
@@ -132,22 +132,13 @@ class _Search:
         self.high = np.minimum(high - _MARGIN, self.means + _LIMIT_SDS * self.sds)
         quantiles = 0.02 + 0.96 * stats.qmc.LatinHypercube(len(priors), scramble=False, seed=0).random(STARTS)
         self.starts = np.column_stack([prior.ppf(column) for prior, column in zip(priors, quantiles.T, strict=True)])
-        self._families = np.array([parameter.family for parameter in learner.parameters])
-        self._priors = np.array([parameter.prior for parameter in learner.parameters]).T
+        self._parameters = learner.parameters
 
     def with_prior(self, loss: Objective) -> Objective:
         def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = loss(x)
-            for i, (family, a, b, at) in enumerate(zip(self._families, *self._priors, x, strict=True)):
-                if family == "beta":
-                    term, slope = (a - 1) * np.log(at) + (b - 1) * np.log1p(-at), (a - 1) / at - (b - 1) / (1 - at)
-                elif family == "gamma":
-                    term, slope = (a - 1) * np.log(at) - b * at, (a - 1) / at - b
-                else:
-                    term, slope = -(((at - a) / b) ** 2) / 2, (a - at) / b**2
-                value -= term
-                gradient[i] -= slope
-            return value, gradient
+            terms, slopes = zip(*map(log_prior, self._parameters, x.tolist()), strict=True)
+            return value - sum(terms), gradient - slopes
 
         return objective
 

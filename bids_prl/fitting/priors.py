@@ -21,6 +21,16 @@ def prior_of(parameter: Parameter) -> Any:
     return stats.beta(a, b) if parameter.family == "beta" else stats.norm(a, b)
 
 
+def log_prior(parameter: Parameter, x: float) -> tuple[float, float]:
+    """On the natural scale, less `log_normaliser`, and its slope. `prior_of` is too slow for an optimiser."""
+    a, b = parameter.prior
+    if parameter.family == "beta":
+        return (a - 1) * math.log(x) + (b - 1) * math.log1p(-x), (a - 1) / x - (b - 1) / (1 - x)
+    if parameter.family == "gamma":
+        return (a - 1) * math.log(x) - b * x, (a - 1) / x - b
+    return -(((x - a) / b) ** 2) / 2, (a - x) / b**2
+
+
 def link_of_prior_mean(parameter: Parameter) -> float:
     a, b = parameter.prior
     if parameter.family == "beta":

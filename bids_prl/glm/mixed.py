@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bids_prl.voxels import blocks
-
 _GRID = np.array([0, *np.geomspace(1 / 256, 4, 6)])  # times the variance of the least-squares residuals
 _TOLERANCE = 1e-7
 _MAX_STEPS = 40
@@ -21,21 +19,11 @@ class MixedFit:
 
 def fit_mixed(design: np.ndarray, contrast: np.ndarray, values: np.ndarray, variances: np.ndarray) -> MixedFit:
     """`design` has full rank. `values` and `variances` have shape (voxel, person)."""
-    parts = []
-    for block in blocks(len(values), 1024):
-        y, v = values[block].astype(float), variances[block].astype(float)
-        between = _between_variance(design, y, v)
-        weights = 1 / (v + between[:, None])
-        covariance, beta, residuals = _weighted_fit(design, y, weights)
-        parts.append(
-            (
-                between,
-                beta @ contrast,
-                covariance @ contrast @ contrast,
-                (residuals * np.sqrt(weights)).astype(np.float32),
-            )
-        )
-    return MixedFit(*map(np.concatenate, zip(*parts, strict=True)))
+    y, v = np.asarray(values, float), np.asarray(variances, float)
+    between = _between_variance(design, y, v)
+    weights = 1 / (v + between[:, None])
+    covariance, beta, residuals = _weighted_fit(design, y, weights)
+    return MixedFit(between, beta @ contrast, covariance @ contrast @ contrast, residuals * np.sqrt(weights))
 
 
 def _between_variance(design: np.ndarray, y: np.ndarray, v: np.ndarray) -> np.ndarray:

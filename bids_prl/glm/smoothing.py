@@ -5,7 +5,7 @@ import numpy as np
 from bids_prl.runtime.jit import compiled
 from bids_prl.voxels import Voxels
 
-FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
+_FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 _REACH = 4  # standard deviations
 
 
@@ -13,7 +13,7 @@ class Smoother:
     """Maps a volume to its smoothed values in the mask. The kernel and edges are those of nilearn's `smooth_img`."""
 
     def __init__(self, voxels: Voxels, fwhm: float) -> None:
-        kernels = tuple(_kernel(fwhm / FWHM_PER_SIGMA / size) for size in voxels.sizes)
+        kernels = tuple(_kernel(fwhm / _FWHM_PER_SIGMA / size) for size in voxels.sizes)
         radii, first = np.array([len(kernel) // 2 for kernel in kernels]), voxels.indices.min(axis=0)
         low, high = first - radii, voxels.indices.max(axis=0) + 1 + radii
         self._crop = tuple(map(slice, np.maximum(low, 0), high))

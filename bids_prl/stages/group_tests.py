@@ -73,7 +73,8 @@ class GroupTests:
         def run_one(test: Hypothesis) -> None:
             (people, fitted), item = fit(test), f"test {test.label} of {contrast}"
             if fitted is None:
-                return self._leave_out(None, item, "it has too few people, or its terms are confounded")
+                self._leave_out(None, item, "it has too few people, or its terms are confounded")
+                return
             for person in sorted({p for group in test.groups for p in group} & set(available) - set(people)):
                 self._leave_out(person, item, "they have no estimate, or are alone in their group")
             tested = Tested(people, {name: p_values_for(fitted, search, shared) for name, search in searches.items()})
@@ -81,7 +82,6 @@ class GroupTests:
             self._write(contrast, test, tested, maps, sample.voxels, searches, sample)
             if conjoined and family.weights is None and test.slope is None and len(test.groups) == 1:
                 self.found.parts[contrast, test.label] = tested
-            return None
 
         for test in family.hypotheses:
             run_one(test)
