@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import measure
-from benchmarks.first_level import our_run, warmed
+from benchmarks.first_level import median_of_three, our_run
 from benchmarks.functions import converges
 from benchmarks.studies import ONE_MODEL, SIZES, cohort, write_events, write_images
 
@@ -53,7 +53,7 @@ def volumes(folder):
         call = measure.command(
             own / "bids", own / "out", "participant", "--config", folder / "study.toml", "--nprocs=1"
         )
-        rows[count] = call, measure.function(warmed, our_run, folder / "60", own, "arma")[0]
+        rows[count] = call, median_of_three(our_run, folder / "60", own, "arma")[0]
     measure.print_heading("One run", *(f"{count} volumes" for count in rows), "3300 over 330")
     for name, costs in zip(("`participant`", "File to z maps"), zip(*rows.values(), strict=True), strict=True):
         measure.print_row(name, *costs, f"{costs[2].seconds / costs[1].seconds:.1f}×")
