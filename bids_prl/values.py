@@ -75,6 +75,8 @@ def each_value(cells: pd.Series, function: Callable[[str], Any]) -> pd.Series:
 
 def matches(cells: pd.Series, wanted: Wanted) -> pd.Series:
     """Which numbers, or canonical cells, meet a condition or equal a listed value in any case or spelling."""
+    if not wanted:
+        return pd.Series(False, cells.index)
     if pd.api.types.is_numeric_dtype(cells):
         cells = cells.map(lambda number: canonical(str(number))).astype("str")
     if isinstance(wanted, Condition):

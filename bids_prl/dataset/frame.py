@@ -37,7 +37,7 @@ def read_frame(data: pd.DataFrame, events: Events, options: CohortOptions) -> tu
 
     cells = data.astype("str").fillna("n/a").to_numpy()
     header, members = list(map(str, data.columns)), sorted(runs.indices.values(), key=min)
-    tables = [Table(Path("data"), header, cells[rows].tolist(), rows.tolist()) for rows in members]
+    tables = [Table(Path("data"), header, list(map(tuple, cells[rows])), rows.tolist()) for rows in members]
     sources = data[keys].iloc[[rows[0] for rows in members]].reset_index(drop=True)
     untimed = {"onset": named(_ROW), "duration": None, "feedback_onset": None, "response_time": None}
     trials, exclusions = decode_trials(tables, sources, events.model_copy(update=untimed))

@@ -28,7 +28,7 @@ _ANNEX_POINTER = b"/annex/objects/"
 class Table:
     path: Path
     header: list[str]
-    rows: list[list[str]]
+    rows: list[tuple[str, ...]]  # the garbage collector passes over tuples, and would sweep lists again and again
     lines: list[int]
 
     def find(self, name: str) -> int | None:
@@ -93,7 +93,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_table(path: Path) -> Table:
     reader = csv.reader(StringIO(read_text(path)), delimiter="\t", strict=True)
     try:
-        filled = list(islice(((reader.line_num, row) for row in reader if "".join(row).strip()), MAX_ROWS + 2))
+        filled = list(islice(((reader.line_num, tuple(row)) for row in reader if "".join(row).strip()), MAX_ROWS + 2))
     except csv.Error as error:
         raise DataError(f"{path}, line {reader.line_num}: {error}. Look for an unmatched quotation mark.") from None
     if len(filled) > MAX_ROWS + 1:
