@@ -63,7 +63,7 @@ bench-sizes: .venv/installed
 	$(BIN)/python -m benchmarks.functions features
 	$(BIN)/python -m benchmarks.functions maps
 	$(BIN)/python -m benchmarks.functions gradients
-	$(BIN)/python -m benchmarks.functions learners
+	$(BIN)/python -m benchmarks.functions learners --sizes small paper "10× people"
 
 bench-scaling: .venv/installed
 	$(BIN)/python -m benchmarks.scaling cores volumes people study

@@ -44,19 +44,29 @@ def cores(folder):
         measure.print_row(name, one, two, f"{one.seconds / two.seconds:.2f}×")
 
 
+def user_seconds(folder, noise):
+    """A virtual machine can charge seconds for fresh memory, or nothing. User time leaves that out."""
+    start = os.times().user
+    our_run(folder, noise)
+    return os.times().user - start
+
+
 def volumes(folder):
     (folder / "study.toml").write_text(ONE_MODEL + 'pooling = "none"\n[first_level]\ndiscard = 0\n')
-    rows = {}
+    rows, user = {}, []
     for count in (60, 330, 3300):
         own, table = folder / str(count), cohort(1, 1, count * 195 // 330)
         write_images(write_events(own / "bids", table), table, PAPER_VOXELS, count)
         call = measure.command(
             own / "bids", own / "out", "participant", "--config", folder / "study.toml", "--nprocs=1"
         )
-        rows[count] = call, median_of_three(our_run, folder / "60", own, "arma")[0]
+        cost, seconds = median_of_three(user_seconds, folder / "60", own, "arma")
+        rows[count] = call, cost
+        user.append(seconds)
     measure.print_heading("One run", *(f"{count} volumes" for count in rows), "3300 over 330")
     for name, costs in zip(("`participant`", "File to z maps"), zip(*rows.values(), strict=True), strict=True):
         measure.print_row(name, *costs, f"{costs[2].seconds / costs[1].seconds:.1f}×")
+    measure.print_row("Of that, user CPU time", *(f"{each:.2f} s" for each in user), f"{user[2] / user[1]:.1f}×")
 
 
 def people(folder):
