@@ -26,10 +26,11 @@ class Autocorrelation:
 def resel_size(residuals: np.ndarray, voxels: Voxels) -> float:
     """Voxels in one resel, from the correlation of neighbours. `residuals` has shape (voxel, observation)."""
     scores = _standardised(residuals - residuals.mean(axis=1, keepdims=True))
-    numbers = np.pad(voxels.unmask(np.arange(1, len(voxels) + 1) * scores.any(axis=1)), (1, 0)) - 1
+    varies = scores.any(axis=1)
+    numbers = np.pad(voxels.unmask(np.arange(1, len(voxels) + 1) * varies), (1, 0)) - 1
     axes = [axis for axis in range(3) if np.ptp(voxels.indices[:, axis])]
     behind = np.array([numbers[tuple((voxels.indices + 1 - np.eye(3, dtype=int)[axis]).T)] for axis in axes])
-    inner = np.asarray((behind >= 0).all(axis=0) & scores.any(axis=1))
+    inner = np.asarray((behind >= 0).all(axis=0) & varies)
     parts = [np.flatnonzero(inner[block]) + block.start for block in blocks(len(inner))]
     totals = [
         sum(np.einsum("vi,vi->v", scores[p], scores[before[p]]).sum(dtype=float) for p in parts) for before in behind

@@ -25,13 +25,17 @@ class GroupModel:
         """Orthonormal, of shape (person, rank)."""
         return orth(self.design)
 
+    @cached_property
+    def null_basis(self) -> np.ndarray:
+        """The same for the model in which the contrast is zero."""
+        design = self.design @ null_space(self.contrast[None])
+        return orth(design) if design.size else design
+
     def residuals(self, values: np.ndarray) -> np.ndarray:
         return _residuals(values, self.basis)
 
     def null_residuals(self, values: np.ndarray) -> np.ndarray:
-        """From the model in which the contrast is zero."""
-        design = self.design @ null_space(self.contrast[None])
-        return _residuals(values, orth(design) if design.size else design)
+        return _residuals(values, self.null_basis)
 
     @cached_property
     def membership(self) -> np.ndarray:
