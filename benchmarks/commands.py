@@ -33,8 +33,9 @@ def costs(folder, size, skip_images):
     shutil.rmtree(folder / "one/figures")
     yield "The same, redoing the reports", call("one", "behavior", ONE_MODEL)
     yield "`behavior`, seven models without pooling", call("none", "behavior", '[fit]\npooling = "none"\n')
-    yield "Simulations and two recovery cohorts, added to a fit", call("one", "behavior", RECOVERY)
-    if not size.startswith("10×"):  # `functions learners` times each of these fits at the larger sizes
+    if size != "10× trials":  # recovery plays the task, whose length is its own
+        yield "Simulations and two recovery cohorts, added to a fit", call("one", "behavior", RECOVERY)
+    if not size.startswith("10×"):  # `functions learners` times each of these fits with ten times the people
         yield "`behavior`, seven models", call("seven", "behavior", "")
     if skip_images:
         return
