@@ -24,7 +24,7 @@ ARG TEMPLATES="MNI152NLin2009cAsym MNI152NLin6Asym"
 RUN mkdir /opt/templateflow \
     && for space in $TEMPLATES; do \
         TEMPLATEFLOW_HOME=/opt/templateflow /opt/env/bin/bids_prl_fetch "$space" \
-            --atlas HOCPAL:desc-th25 HOSPA:desc-th25 || exit; \
+            --atlas Schaefer2018:desc-400Parcels7Networks || exit; \
     done \
     && chmod --recursive a+rX /opt/env /opt/templateflow
 

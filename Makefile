@@ -10,7 +10,8 @@ export CMDSTAN := $(abspath .cmdstan/bin/cmdstan)
 endif
 
 .PHONY: demo test test-slow test-container test-install image lint tools chromium \
-	bench bench-peers bench-sizes bench-scaling calibrate calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real
+	bench bench-peers bench-sizes bench-scaling calibrate calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real \
+	calibrate-real-bold
 
 demo: .venv/installed
 	$(BIN)/bids_prl_demo demo
@@ -68,7 +69,7 @@ bench-sizes: .venv/installed
 bench-scaling: .venv/installed
 	$(BIN)/python -m benchmarks.scaling cores volumes people study
 
-calibrate: calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real
+calibrate: calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real calibrate-real-bold
 
 calibrate-first-level: .venv/installed
 	$(BIN)/python -m benchmarks.null_first_level
@@ -81,6 +82,9 @@ calibrate-coverage: .venv/installed
 
 calibrate-real: .venv/installed
 	$(BIN)/python -m benchmarks.real_fits $(REFERENCE)/data/behaviour
+
+calibrate-real-bold: .venv/installed
+	$(BIN)/python -m benchmarks.real_bold $(REFERENCE)/data/real_bold
 
 tools:
 	$(MAKE) -j 3 .venv/developing $(CMDSTAN) chromium

@@ -12,6 +12,7 @@ from nilearn.glm.first_level import FirstLevelModel
 
 from benchmarks import measure
 from benchmarks.studies import ONE_MODEL, cohort, write_events, write_images
+from bids_prl.behavior.task import TaskFacts
 from bids_prl.dataset.images import Image, read_mask
 from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.run import fit_run
@@ -19,7 +20,7 @@ from bids_prl.glm.series import gather_series
 
 warnings.filterwarnings("ignore", ".*Generation of a mask")
 
-DESIGNS = default_designs(feedback_apart=False)
+DESIGNS = default_designs(TaskFacts(feedback_apart=False))
 TERMS = ["choice", "feedback", "response_time", "chosen_value", "prediction_error"]
 
 

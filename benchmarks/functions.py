@@ -33,11 +33,11 @@ DEFAULTS = Study()
 
 
 def indexing(size, folder):
-    return lambda: len(find_runs(folder, None, DEFAULTS.events))
+    return lambda: len(find_runs(folder, None, DEFAULTS.events)[0])
 
 
 def reading(size, folder):
-    runs = find_runs(folder, None, DEFAULTS.events)
+    runs, _ = find_runs(folder, None, DEFAULTS.events)
     return lambda: len(read_trials(runs, DEFAULTS.events))
 
 

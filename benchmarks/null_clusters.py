@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from bids_prl.clusters.correction import Correction, Noise, Search, p_values_for
 from bids_prl.clusters.smoothness import Autocorrelation
 from bids_prl.cohort import Cohort
-from bids_prl.glm.group_fit import fit_group
 from bids_prl.glm.hypotheses import cell_means, families
 from bids_prl.glm.sample import Sample
 from bids_prl.study_file import load_study
@@ -31,12 +30,25 @@ CASES = {
     "a covariate that differs by group": ((18, 18), "aMinusb"),
     "crossover: group × drug": ((24, 20), "drugOffMinusOnByAMinusb"),
     "parameter, where groups differ in it and in BOLD": ((18, 18), "beta"),
+    "missing voxels, one group of 20": ((20, 0), "mean"),
+    "missing voxels, 12 against 30, variances 3:1": ((12, 30), "aMinusb"),
+    "one wild person among 20": ((20, 0), "mean"),
+    "one wild person in the smaller group, 12 against 30": ((12, 30), "aMinusb"),
+    "standard errors that differ tenfold, 12 against 30": ((12, 30), "aMinusb"),
 }
 
 
 def noise(count, rng):
     white = rng.standard_normal((count, *BOX), np.float32)
     return fft.irfftn(fft.rfftn(white, axes=(1, 2, 3)) * GAIN, BOX, axes=(1, 2, 3)).reshape(count, -1)[:, PLACES].T
+
+
+def gaps(count, rng):
+    """Everyone's mask has a ragged edge, and a third of people lack a ball 18 to 50 mm across."""
+    places = BRAIN.coordinates()
+    distances = np.linalg.norm(places[:, None] - rng.choice(places, count), axis=2)
+    edge = BRAIN.take(RADII)[:, None] + 0.1 * noise(count, rng) > 1
+    return edge | ((distances < rng.uniform(9, 25, count)) & (rng.random(count) < 1 / 3))
 
 
 def null_study(case, rng):
@@ -47,7 +59,8 @@ def null_study(case, rng):
     table, within, covariates = people.assign(age=measured, session="ses-1", drug="all"), (), ()
     if case.startswith("crossover"):
         table, within = pd.concat([table.assign(session=drug, drug=drug) for drug in ("off", "on")]), ("drug",)
-    first_level = 0.5 * rng.lognormal(0, 0.4, len(table))
+    first_level = 0.5 * rng.lognormal(0, 1.2 if "tenfold" in case else 0.4, len(table))
+    first_level[0] *= 900 if "wild" in case else 1
     scale = np.where(table["group"] == ("a" if "3:1" in case else "b"), 3.0, 1.0) if "variances" in case else 1.0
     effects = noise(len(table), rng) * np.sqrt(scale * (0.5 + first_level))
     if case.startswith("crossover"):  # people differ, and so do groups and drugs, but the two do not interact
@@ -60,8 +73,13 @@ def null_study(case, rng):
         effects, covariates = effects + measured, ("age",)
     elif case.startswith("parameter"):
         effects += 1.5 * (group == "a") * SMALL_VOLUME.mask.T.ravel()[BRAIN.flat][:, None]
+    if "against" in case and case.startswith(("missing", "one wild", "standard")):
+        effects += 1  # in both groups alike
+    variances = np.broadcast_to(scale * first_level, effects.shape)
+    if case.startswith("missing"):
+        effects, variances = np.where(gaps(len(table), rng), np.nan, [effects, variances])
     sessions = table[["participant_id"]].assign(condition=table["drug"])
-    sample = Sample(sessions, BRAIN, effects, np.broadcast_to(scale * first_level, effects.shape))
+    sample = Sample(sessions, BRAIN, effects, variances)
     parameters = pd.DataFrame({"beta": measured}, people["participant_id"])
     return Cohort(table.reset_index(drop=True), ("group",), within, covariates), sample, parameters
 
@@ -72,13 +90,11 @@ def errs(study, label, options, iterations, seed):
     family, test = next(
         (f, t) for f in families(cohort, parameters, unadjusted=True) for t in f.hypotheses if t.label == label
     )
-    available, effects, variances = sample.by_person(family.weights)
-    mixed = options.estimator == "mixed"
+    maps, mixed = sample.by_person(family.weights), options.estimator == "mixed"
 
     def fit(hypothesis):
-        people, model = hypothesis.model(cohort.by_person(), available, mixed or options.variances == "pooled")
-        columns = [available.index(person) for person in people]
-        return fit_group(model, effects[:, columns], BRAIN, variances[:, columns] if mixed else None)
+        people, model = hypothesis.model(cohort.by_person(), maps.names, mixed or options.variances == "pooled")
+        return maps.fit(people, model, BRAIN, mixed, options.noisy == "downweight")
 
     how = Correction(options.correction, options.statistic, iterations, seed=seed)
     searches = [Search(BRAIN, options.cluster_z, how)]
@@ -123,5 +139,5 @@ if __name__ == "__main__":
                 )
                 print(f"| {case} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
             else:
-                (rate,) = error_rates(list(CASES)[-1], [zuhlsdorff], arguments.studies, label="betaUnadjusted")
-                print(f"| the same, by the unadjusted test | | | {rate:.1%} | | |")
+                (rate,) = error_rates(list(CASES)[5], [zuhlsdorff], arguments.studies, label="betaUnadjusted")
+                print(f"| the parameter, by the unadjusted test | | | {rate:.1%} | | |")

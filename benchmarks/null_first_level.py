@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.signal import lfilter
 from scipy.special import ndtri
 
+from bids_prl.behavior.task import TaskFacts
 from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.design import Timing, design_matrix
 from bids_prl.glm.regressors import events_of
@@ -63,16 +64,20 @@ def false_positives(volumes, tr, parts, repeats, noise="arma", side=32, seed=0):
     for _ in range(repeats):
         data = 100 + draw_noise(parts, len(voxels), volumes, tr, rng)
         series = gather_series(map(voxels.unmask, data), volumes, voxels, 6.0)
-        trials = draw_trials(volumes * tr, rng)
         motion = pd.DataFrame(rng.normal(0, 0.02, (volumes, 6)).cumsum(axis=0)).add_prefix("motion")
-        for design in default_designs(feedback_apart=True).values():
-            events = {name: events_of(r, trials, *timing.window) for name, r in design.regressors.items()}
-            for name, estimate in fit_run(
-                series, design_matrix(events, timing, motion), design.contrasts, noise
-            ).items():
-                z = np.abs(estimate.z)
-                rates.append((name, (z > -ndtri(0.025)).mean(), (z > -ndtri(0.0005)).mean()))
-    return pd.DataFrame(rates, columns=["contrast", "5%", "0.1%"]).groupby("contrast").mean()
+        rates.append(false_positives_in(series, timing, motion, rng, noise))
+    return pd.concat(rates).groupby("contrast").mean()
+
+
+def false_positives_in(series, timing, nuisance, rng, noise="arma"):
+    """Of the default designs, for one set of made-up trials."""
+    trials, rates = draw_trials(timing.volumes * timing.repetition_time, rng), []
+    for design in default_designs(TaskFacts(feedback_apart=True, response_time=0.9)).values():
+        events = {name: events_of(r, trials, *timing.window) for name, r in design.regressors.items()}
+        for name, estimate in fit_run(series, design_matrix(events, timing, nuisance), design.contrasts, noise).items():
+            z = np.abs(estimate.z)
+            rates.append((name, (z > -ndtri(0.025)).mean(), (z > -ndtri(0.0005)).mean()))
+    return pd.DataFrame(rates, columns=["contrast", "5%", "0.1%"])
 
 
 if __name__ == "__main__":

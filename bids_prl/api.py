@@ -151,13 +151,13 @@ def simulate(
     parameters: pd.DataFrame | Mapping[str, Any] | None = None,
     *,
     schedule: str | Schedule = "zuhlsdorff2023",
-    reset: Reset = "run",
+    reset: Reset | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Play a task, and return trials that `fit` accepts.
 
     `parameters` has one row a player and one column a parameter; its other columns are copied to the trials.
-    A `Result` brings its own: everyone's estimates.
+    A `Result` brings its own, everyone's estimates, and the `reset` that it was fitted with.
     """
     if isinstance(model, Result):
         if model._method.objective == "lesage":
@@ -167,13 +167,16 @@ def simulate(
         if parameters is None:
             keys = list(model.parameters.filter(["participant_id", "session"]))
             parameters = model.parameters.pivot(index=keys, columns="parameter", values="mean").reset_index()
+        reset = reset or model._method.reset
         model = model.learner
     if isinstance(model, str) and model not in LEARNERS:
         raise UsageError(f"There is no model named {model}. {suggestion(model, LEARNERS)}")
     learner = LEARNERS[model] if isinstance(model, str) else model
     task = named_schedule(schedule) if isinstance(schedule, str) else schedule
     players = _players(learner, {} if parameters is None else parameters)
-    trials = play(learner, players[learner.parameter_names].to_numpy(float), task, np.random.default_rng(seed), reset)
+    trials = play(
+        learner, players[learner.parameter_names].to_numpy(float), task, np.random.default_rng(seed), reset or "run"
+    )
     labels = players.drop(columns=learner.parameter_names).iloc[trials.pop("player")].reset_index(drop=True)
     return labels.rename_axis(columns=None).join(trials)
 

@@ -94,7 +94,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.dry_run:
         from bids_prl.stages.dry_run import dry_run
 
-        for line in dry_run(arguments.level, job):
+        for line in dry_run(arguments.level, job, described=arguments.config is not None):
             print(line, flush=True)
     else:
         run_level(arguments.level, job)

@@ -28,7 +28,7 @@ class Column(Section):
     unordered: bool = False
     """Sort the parts, or the words or letters of a single one, so that AB is BA."""
     map: dict[str, Text] = {}
-    """Replace these values."""
+    """Replace these values, or these parts of a value. Each key must match something."""
     among: "Optional" = None
     """The value is a position, from 1, among the parts of this other field."""
     unit: Literal["s", "ms"] = "s"
@@ -95,6 +95,8 @@ class Events(Section):
     """The outcomes that are wins. Inferred for the words win and loss, and for two numbers of which one is positive."""
     loss: Match = ()
     """The outcomes that are losses. Where `win` is a bound, by default all other numbers."""
+    higher_wins: bool = False
+    """In place of `win` and `loss`, where stakes differ: the higher of a run's or context's two outcomes is the win."""
     missed: dict[str, Match] = {}
     """A trial is missed where its main row matches any of these, or its choice or outcome is n/a."""
     options: Texts = ()
@@ -111,6 +113,8 @@ class Events(Section):
         threshold = not isinstance(self.win, tuple) and self.win.pattern is None
         if bool(self.win) != bool(self.loss) and not threshold:
             raise ValueError("give both win and loss")
+        if self.higher_wins and self.win:
+            raise ValueError("give either higher_wins, or win and loss")
         for name, column in self.columns.items():
             if column.rows and not self.rows:
                 raise ValueError(f"{name} is on another row, so say with `rows` which row starts a trial")

@@ -12,7 +12,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = console.Parser(prog="bids_prl_fetch", description="Put a template and atlases in TemplateFlow's cache.")
     parser.add_argument("space", metavar="SPACE", help="the analysis space, such as MNI152NLin2009cAsym")
     parser.add_argument(
-        "--atlas", nargs="+", action="extend", default=[], metavar="NAME", help="such as HOCPAL:desc-th25"
+        "--atlas",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="such as Schaefer2018:desc-400Parcels7Networks",
     )
     return console.exit_code_of(lambda: _fetch(parser.read(arguments)))
 

@@ -2,7 +2,7 @@
 
 import runpy
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,25 +61,37 @@ def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner
             raise UsageError(f"There is no model named {name}. {suggestion(name, known)}")
         require_applicable(known[name], choices)
     usual = [] if options.models else [name for name in USUAL if is_applicable(known[name], choices)]
-    priors = _prior_fields(options, known.values())
-    return [known[name].configured(priors, options.constants) for name in dict.fromkeys([*usual, *named])]
+    chosen = [known[name] for name in dict.fromkeys([*usual, *named])]
+    _check_names(options, known.values())
+    _check_families(options, known.values())
+    return [learner.configured(_prior_fields(options, learner), options.constants) for learner in chosen]
 
 
-def _prior_fields(options: FitOptions, learners: Iterable[Learner]) -> dict[str, dict[str, Any]]:
-    learners = list(learners)
-    families = {parameter.name: parameter.family for learner in learners for parameter in learner.parameters}
+def _check_names(options: FitOptions, learners: Collection[Learner]) -> None:
+    parameters = [name for learner in learners for name in learner.parameter_names]
     constants = [name for learner in learners for name, _ in learner.constants]
-    for option, given, known in (("priors", options.priors, families), ("constants", options.constants, constants)):
+    for option, given, known in (("priors", options.priors, parameters), ("constants", options.constants, constants)):
         for name in given:
             if name not in known:
                 raise UsageError(f"`{option}` under [fit] names {name}, which no model has. {suggestion(name, known)}")
-    fields = {}
+
+
+def _check_families(options: FitOptions, learners: Collection[Learner]) -> None:
     for name, prior in options.priors.items():
-        fields[name] = prior.model_dump(exclude_none=True)
-        if fields[name].keys() - {families[name], "spread"}:
-            raise UsageError(
-                f"The range of {name} needs a {families[name]} prior: {name} = {{ {families[name]} = [..., ...] }}."
-            )
-        if families[name] in fields[name]:
-            fields[name]["prior"] = fields[name].pop(families[name])
+        families = {
+            parameter.family for learner in learners for parameter in learner.parameters if parameter.name == name
+        }
+        if prior.by_family.keys() - families:
+            family = min(families)
+            raise UsageError(f"The range of {name} needs a {family} prior: {name} = {{ {family} = [..., ...] }}.")
+
+
+def _prior_fields(options: FitOptions, learner: Learner) -> dict[str, dict[str, Any]]:
+    """A prior that names a family is for the parameters of that family alone, and so is its spread."""
+    fields = {}
+    for parameter in learner.parameters:
+        prior = options.priors.get(parameter.name)
+        if prior and (parameter.family in prior.by_family or not prior.by_family):
+            numbers = prior.by_family.get(parameter.family, parameter.prior)
+            fields[parameter.name] = {"prior": numbers, "spread": prior.spread or parameter.spread}
     return fields

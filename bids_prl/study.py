@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from bids_prl.behavior.schedule import Schedule, named_schedule
 from bids_prl.errors import suggestion
 from bids_prl.event_options import Events, Required
-from bids_prl.glm.default_designs import default_designs
 from bids_prl.glm.regressors import Design
 from bids_prl.options import Label, Section, Texts
 
@@ -27,15 +26,17 @@ class CohortOptions(Section):
     """Who is compared."""
 
     between: Texts | None = None
-    """Columns of participants.tsv that form groups. By default `group`, where that column has values."""
+    """Columns of participants.tsv or phenotype/ that form groups. By default `group`, where that column has values."""
     within: Texts = ()
     """Columns of sessions.tsv that form conditions, or "session" itself. Each session then has its own parameters."""
     covariates: Texts = ()
-    """Columns of either table to adjust for, in the fit and in the group GLM."""
+    """Columns of any of those tables to adjust for, in the fit and in the group GLM."""
     by_session: dict[str, dict[str, Required]] = {}
     """Session-wise columns that are kept in participants.tsv: for each new name, the field that each session takes."""
     exclude: Texts = ()
     """People, sessions or runs to leave out of everything, such as "sub-07" or "sub-08_ses-2_run-1"."""
+    real_values: tuple[float, ...] = ()
+    """Numbers, such as 99, that look like codes for a missing value and are not."""
 
 
 class Prior(Section):
@@ -49,6 +50,10 @@ class Prior(Section):
     """The prior of an unbounded cell mean, by mean and standard deviation."""
     spread: PositiveFloat | None = None
     """The scale of the half-normal prior on standard deviations, and of the normal prior on covariate slopes."""
+
+    @property
+    def by_family(self) -> dict[str, tuple[float, float]]:
+        return self.model_dump(exclude={"spread"}, exclude_none=True)
 
 
 class FitOptions(Section):
@@ -69,7 +74,7 @@ class FitOptions(Section):
     erratic: Literal["flag", "exclude"] = "flag"
     """Without pooling: what happens to estimates over 10 prior standard deviations from the prior mean."""
     priors: dict[str, Prior] = {}
-    """By parameter, for every model that has it."""
+    """By parameter, for every model that has it with that family."""
     constants: dict[str, float] = {}
     """Fixed numbers of the models, such as the HMMs' `win_correct` and `win_incorrect`."""
     reset: Literal["run", "session"] = "run"
@@ -100,9 +105,11 @@ class BehaviorOptions(Section):
     demographics: Texts | None = None
     """Columns of participants.tsv to tabulate. By default: age, sex, gender, handedness, education, iq."""
     engagement: Literal["flag", "exclude"] = "flag"
-    """What happens to sessions whose win-stay is not above chance, or that have too many failed reversals."""
+    """What happens to sessions that fail the `engagement_rule`."""
+    engagement_rule: Literal["learning", "lesage2017"] = "learning"
+    """Some learner must beat chance and a fixed choice. Or win-stay must beat chance, with few failed reversals."""
     max_failed_reversals: int | None = Field(default=None, ge=0)
-    """In one session. By default half of its reversals, and at least 3."""
+    """In one session. By default there is no limit or, under Lesage's rule, half of the reversals and at least 3."""
 
 
 class SimulationOptions(Section):
@@ -147,15 +154,18 @@ class FirstLevelOptions(Section):
     """Leading volumes to leave out. By default, those that fMRIPrep marks as not at steady state."""
     motion: Literal["flag", "exclude"] = "flag"
     """What happens to a run in which over 10% of volumes have FD > 0.5 mm or standardised DVARS > 1.5."""
+    spikes: bool = True
+    """Each volume with FD > 0.5 mm or standardised DVARS > 1.5 gets a regressor of its own."""
+    feedback_apart: bool | None = None
+    """The default designs model value at feedback too. By default, where it follows the cue by 2 s on average."""
+    typical_response_time: PositiveFloat | None = None
+    """The default designs centre response times on this. By default the cohort's mean or, without pooling, 1 s."""
     confounds: Texts = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
-    """Columns of fMRIPrep's confounds table, by their current names. A * matches as many as each run has."""
+    """Columns of fMRIPrep's confounds table, by their current names. A * matches many. CompCor brings its cosines."""
     noise: Literal["arma", "ar1", "ols"] = "arma"
     """ARMA(1,1) prewhitening. The other two give nilearn's results, and too many false positives."""
     exclude: Texts = ()
     """People, sessions or runs whose images are left out. Their choices still count in the fit."""
-
-    def designs_in_use(self, feedback_apart: bool) -> dict[str, Design]:
-        return self.designs or default_designs(feedback_apart)
 
     @model_validator(mode="after")
     def _consistent(self) -> "FirstLevelOptions":
@@ -164,7 +174,7 @@ class FirstLevelOptions(Section):
             raise ValueError("contrasts name files, so each needs a name of its own, of letters and digits")
         for design in self.designs.values():
             for name, regressor in design.regressors.items():
-                taken = name in self.confounds or re.fullmatch(r"constant|drift_\d+|.*_derivative", name)
+                taken = name in self.confounds or re.fullmatch(r"constant|(drift|motion_spike)_\d+|.*_derivative", name)
                 if taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
                     raise ValueError(
                         f"{name} cannot name a regressor: use a new name of letters, digits and underscores"
@@ -199,7 +209,9 @@ class GroupOptions(Section):
     """Sign flips, or simulated fields, for each test."""
     connectivity: Literal[6, 18, 26] = 26
     """The neighbours that join a cluster."""
-    coverage: float = Field(default=1.0, ge=0.5, le=1)
+    noisy: Literal["downweight", "flag"] = "downweight"
+    """Under least squares, what happens to someone whose map is very noisy, or unlike everyone else's."""
+    coverage: float = Field(default=0.5, ge=0.5, le=1)
     """The share of people who must have data at a voxel. The others are left out there."""
     small_volume: Texts = ()
     """Also search within these, together: "lesage2017", mask files, or regions of the first atlas."""
@@ -216,10 +228,8 @@ class GroupOptions(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> "GroupOptions":
-        if self.correction == "permutation" and (self.estimator == "mixed" or self.coverage < 1):
-            raise ValueError(
-                'permutation needs estimator = "least squares" and coverage = 1. Change them or `correction`'
-            )
+        if self.correction == "permutation" and self.estimator == "mixed":
+            raise ValueError('permutation needs estimator = "least squares". Change that or `correction`')
         if self.correction != "permutation" and self.statistic == "mass":
             raise ValueError('cluster mass needs correction = "permutation"')
         if any(len(parts) < 2 for parts in (self.conjunctions or {}).values()):

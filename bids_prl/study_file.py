@@ -1,5 +1,6 @@
 """Finding and reading study descriptions, and explaining what is wrong with one."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
@@ -13,6 +14,8 @@ from bids_prl.errors import MissingInputError, UsageError, suggestion
 from bids_prl.study import Study, is_image_path
 
 _MAX_BYTES = 1_000_000
+_MAX_DEPTH = 20
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){200}""")
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
@@ -64,14 +67,24 @@ def sections_in(annotation: Any) -> Iterator[type]:
 def _read(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _MAX_BYTES:
         raise UsageError(f"{path}: a study description is at most {_MAX_BYTES:,} bytes. Check the path.")
+    too_deep = UsageError(
+        f"{path}: tables or lists are nested over {_MAX_DEPTH} deep, which no option is. Check the file."
+    )
     try:
-        content = tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        if _LONG_KEY.search(text):  # tomllib needs memory for the square of its length
+            raise too_deep
+        content = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
     except UnicodeDecodeError:
         raise UsageError(f"{path}: the file is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise UsageError(
             f'{path}: this is not valid TOML: {error}. Text needs straight quotes: key = "text".'
         ) from None
+    if _exceeds(content, _MAX_DEPTH):
+        raise too_deep
     content = _with_lower_case_keys(content)
     if "extends" not in content:
         return content
@@ -79,6 +92,11 @@ def _read(path: Path) -> dict[str, Any]:
     if name not in shipped:
         raise UsageError(f"{path}: there is no shipped study {name} to extend. {suggestion(name, shipped)}")
     return _merged(_read(shipped[name]), content, depth=2)
+
+
+def _exceeds(value: Any, depth: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(depth == 0 or _exceeds(item, depth - 1) for item in inner)
 
 
 def _with_lower_case_keys(content: dict[str, Any], depth: int = 2) -> dict[str, Any]:

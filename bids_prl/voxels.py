@@ -51,6 +51,16 @@ class Voxels:
     def subset(self, keep: np.ndarray) -> "Voxels":
         return Voxels(self.unmask(keep), self.affine)
 
+    def whole_grid(self) -> "Voxels":
+        return Voxels(np.ones(self.mask.shape, bool), self.affine)
+
+    def resampled(self, volumes: np.ndarray, affine: np.ndarray) -> np.ndarray:
+        """Volumes of another grid, stacked on a first axis, by trilinear interpolation. They are 0 beyond that grid."""
+        from scipy.ndimage import affine_transform
+
+        matrix = (np.linalg.inv(affine) @ self.affine).round(6)
+        return np.array([affine_transform(volume, matrix, 0, self.mask.shape, order=1) for volume in volumes])
+
     def periodic_box(self, margin: float) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
         """For FFTs: a box with `margin` mm to spare, the voxels' flat places in it, and each offset's length in mm."""
         indices = self.indices - self.indices.min(axis=0)

@@ -1,10 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.real_fits import read_dataset
-from bids_prl import Schedule, compare, fit, simulate
+from bids_prl import Parameter, Schedule, compare, fit, simulate
+from bids_prl.behavior.choices import encode_choices
 from bids_prl.errors import UserError
+from bids_prl.learner_choice import choose_learners
+from bids_prl.learners import LEARNERS
+from bids_prl.study import FitOptions
 
 TASK = Schedule(80, after_correct=(8, 12))
 
@@ -92,3 +98,19 @@ def test_faults(trials, change, arguments, message):
 def test_only_fits_of_the_same_trials_are_compared(trials):
     with pytest.raises(UserError, match="same trials"):
         compare([fit(table, "delta", pooling="none") for table in (trials[:160], trials[160:320])])
+
+
+def test_a_result_is_simulated_with_the_reset_of_its_fit(trials):
+    result, task = fit(trials, "delta", pooling="none", reset="session"), Schedule(20, runs=2)
+    played = simulate(result, schedule=task)
+    assert played.equals(simulate(result, schedule=task, reset="session"))
+    assert not played.equals(simulate(result, schedule=task, reset="run"))
+
+
+def test_a_prior_is_for_parameters_of_its_own_family(trials):
+    delta = LEARNERS["delta"]
+    other = replace(delta, name="other", parameters=[Parameter("alpha", "normal", (0.5, 0.2)), delta.parameters[1]])
+    for family, expected in (("beta", [(3, 4, 0.5), (0.5, 0.2, 1)]), ("normal", [(1.2, 1.2, 1), (3, 4, 0.5)])):
+        options = FitOptions(models=["delta"], priors={"alpha": {family: [3, 4], "spread": 0.5}})
+        chosen = choose_learners(options, encode_choices(trials), [other])
+        assert [(*each.parameters[0].prior, each.parameters[0].spread) for each in chosen] == expected

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from bids_prl.errors import UsageError
 from bids_prl.study import Study
 from bids_prl.study_file import load_study, option_types, sections_in, shipped_descriptions
 from scripts.document_options import MARKER, PAGE, SECTIONS, meanings, tables
@@ -63,3 +64,14 @@ def test_extending_keeps_what_is_not_changed(tmp_path):
         0.05,
         0.05,
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a = " + "[" * 5000 + "]" * 5000, "a" + ".a" * 200_000 + " = 1", "[events.choice" + ".among" * 100 + "]"],
+    ids=["lists", "keys", "fields"],
+)
+def test_deep_toml_is_refused(tmp_path, text):
+    (tmp_path / "study.toml").write_text(text)
+    with pytest.raises(UsageError, match=r"study\.toml: .* nested over"):
+        load_study(tmp_path / "study.toml")

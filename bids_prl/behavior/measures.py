@@ -32,7 +32,8 @@ def transitions(trials: pd.DataFrame) -> pd.DataFrame:
 
 def measure(trials: pd.DataFrame, criterion: int = 5) -> pd.DataFrame:
     """One row for each person and session of a trial table. Missed trials are counted, and otherwise passed over."""
-    trials = trials.reset_index(drop=True)
+    free = trials[trials["trial_type"] != "forced"] if "trial_type" in trials else trials
+    trials = free.reset_index(drop=True)
     steps = transitions(trials)
     outcome, after_win, after_loss = (
         trials["outcome"][steps.index],

@@ -84,14 +84,12 @@ def p_values_for(fit: GroupFit, search: Search, noise: Noise) -> PValues:
     if np.abs(fit.estimate.z[searched]).max() < search.z_threshold - _ROUNDING:
         return np.ones_like
     if how.method == "random fields":
-        field = roughness(resel_size(fit.residuals, voxels), fit.model.dofs.sum())
+        field = roughness(resel_size(fit.residuals, voxels), fit.subsets.model.dof)
         return partial(random_field_p, z_threshold=search.z_threshold, voxels=len(search.voxels), roughness=field)
     if how.method == "monte carlo":
         return partial(permutation_p, null=noise.null(search, fit))
     flips = sign_flips(fit.values.shape[1], how.iterations, how.seed)
-    null = largest_clusters(
-        fit.model, fit.values[searched], search.lattice, search.z_threshold, flips, how.threads, how.statistic
-    )
+    null = largest_clusters(fit, searched, search.lattice, search.z_threshold, flips, how.threads, how.statistic)
     return partial(permutation_p, null=null)
 
 

@@ -1,6 +1,6 @@
 """The null distribution of the largest cluster, by flipping the signs of the reduced model's residuals.
 
-Each person keeps their own variance under a flip, so groups may differ in size and spread.
+Each person keeps their own variance and their own gaps under a flip, so groups may differ in size, spread and coverage.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,8 @@ from scipy.special import ndtr, stdtrit
 
 from bids_prl.clusters.labels import Lattice
 from bids_prl.glm.estimates import t_to_z
-from bids_prl.glm.group import GroupModel
+from bids_prl.glm.group_fit import GroupFit
+from bids_prl.runtime.jit import compiled
 from bids_prl.runtime.threads import parallel_map
 from bids_prl.voxels import blocks
 
@@ -28,39 +29,44 @@ def sign_flips(people: int, count: int, seed: int) -> Iterator[np.ndarray]:
 
 
 def largest_clusters(
-    model: GroupModel,
-    values: np.ndarray,
+    fit: GroupFit,
+    searched: np.ndarray,
     lattice: Lattice,
     z_threshold: float,
     flips: Iterable[np.ndarray],
     threads: int = 1,
     statistic: Literal["extent", "mass"] = "extent",
 ) -> np.ndarray:
-    """The largest cluster, of either sign, for each flip of each batch. `values` has shape (voxel, person)."""
-    residuals = np.empty(values.shape, np.float32)
-    for block in blocks(len(values), 8 * _VOXELS_AT_ONCE):
-        residuals[block] = model.null_residuals(values[block].astype(float))
-    inverse_dofs = np.linspace(1 / model.dofs.sum(), 1 / model.dofs.min(), 256)
-    critical_t = stdtrit(1 / inverse_dofs, ndtr(z_threshold))
-    directions, signs, bounds = _screen(model, residuals, critical_t[0])
+    """The largest cluster, of either sign, for each flip of each batch.
+
+    `searched` places the lattice's voxels among those of the fit.
+    """
+    subsets, which, model = fit.subsets, fit.which[searched], fit.subsets.model
+    residuals = fit.least_squares_residuals(searched, null=True)
+    squares = np.vstack([residuals[block] ** 2 @ model.membership for block in blocks(len(residuals), 4096)])
+    inverse_dofs = np.linspace(1 / subsets.dofs.sum(axis=1).max(), 1 / subsets.dofs.min(), 1024)
+    log_critical_t = np.log(stdtrit(1 / inverse_dofs, ndtr(z_threshold)))
+
+    def critical_t(dof: np.ndarray) -> np.ndarray:
+        return np.exp(np.interp(1 / dof, inverse_dofs, log_critical_t))
+
+    least_t = _ROUNDING_MARGIN * critical_t(subsets.dofs.sum(axis=1))
+    screens, basis = subsets.screens(least_t).astype(np.float32), model.basis.astype(np.float32)
+    bounds = (least_t[which] ** 2 * (subsets.variance_weights[which] * squares).sum(axis=1)).astype(np.float32)
 
     def run(batch: np.ndarray) -> np.ndarray:
-        flipped_directions = (directions[:, None] * batch).mT.copy()
+        flipped_basis = (basis[:, :, None] * batch.T[:, None]).reshape(len(basis), -1)
         found = []
         for block in blocks(len(residuals), _VOXELS_AT_ONCE):
-            form = np.square(residuals[block] @ flipped_directions[0])
-            for direction, sign in zip(flipped_directions[1:], signs[1:], strict=True):
-                (np.add if sign > 0 else np.subtract)(form, np.square(residuals[block] @ direction), out=form)
-            voxel, flip = np.divmod(np.flatnonzero(form > bounds[block, None]), len(batch))
-            flipped = residuals[block][voxel] * batch[flip]
-            effect, variance, dof = model.statistics(flipped, model.residuals(flipped))
-            passes = (effect**2 > variance * np.interp(1 / dof, inverse_dofs, critical_t) ** 2) & (variance > 0)
-            found.append(
-                (block.start + voxel[passes], flip[passes], effect[passes] / np.sqrt(variance[passes]), dof[passes])
-            )
-        voxel, flip, t, dof = map(np.concatenate, zip(*found, strict=True))
-        excess = t_to_z(np.abs(t), dof) - z_threshold if statistic == "mass" else None
-        return lattice.largest(voxel, t > 0, flip, len(batch), excess)
+            projections = (residuals[block] @ flipped_basis).reshape(-1, basis.shape[1], len(batch))
+            voxel, flip = np.divmod(_screen(projections, screens, which[block], bounds[block]), len(batch))
+            found.append((block.start + voxel, flip, projections[voxel, :, flip]))
+        voxel, flip, projections = map(np.concatenate, zip(*found, strict=True))
+        effect, variance, dof = subsets.statistics(projections.astype(float), squares[voxel], which[voxel])
+        passes = (effect**2 > variance * critical_t(dof) ** 2) & (variance > 0)
+        t = effect[passes] / np.sqrt(variance[passes])
+        excess = t_to_z(np.abs(t), dof[passes]) - z_threshold if statistic == "mass" else None
+        return lattice.largest(voxel[passes], t > 0, flip[passes], len(batch), excess)
 
     return np.concatenate(list(parallel_map(run, flips, threads)))
 
@@ -70,19 +76,23 @@ def permutation_p(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
     return (1 + len(null) - np.searchsorted(np.sort(null), observed)) / (1 + len(null))
 
 
-def _screen(model: GroupModel, residuals: np.ndarray, t: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A cheap test for |statistic| > t: sum(sign * (direction @ y) ** 2) > bound.
-
-    With effect a'y and variance y'RKRy, that is y'(aa' + t²(K - RKR))y > t² y'Ky. The matrix on the left has rank 1
-    for a mean and 2 for two groups, and the right side is the same under every flip.
-    """
-    scale = _ROUNDING_MARGIN * t**2 * model.variance_weights[model.variance_group]
-    maker = model.residuals(np.eye(len(scale)))
-    eigenvalues, axes = np.linalg.eigh(np.outer(model.weights, model.weights) + np.diag(scale) - maker * scale @ maker)
-    kept = np.flatnonzero(np.abs(eigenvalues) > 1e-9 * eigenvalues.max())[::-1]
-    directions = (axes[:, kept] * np.sqrt(np.abs(eigenvalues[kept]))).T
-    return (
-        directions.astype(np.float32),
-        np.sign(eigenvalues[kept]),
-        np.einsum("vi,vi,i->v", residuals, residuals, scale.astype(np.float32)),
-    )
+@compiled(fastmath=True)
+def _screen(projections: np.ndarray, screens: np.ndarray, which: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The few (voxel, flip) that could pass, as flat indices. `projections` has shape (voxel, axis, flip)."""
+    voxels, axes, flips = projections.shape
+    found, count, form = np.empty(voxels * flips, np.int32), 0, np.empty(flips, np.float32)
+    for voxel in range(voxels):
+        form[:] = -bounds[voxel]
+        for a in range(axes):
+            for b in range(a + 1):
+                weight = screens[which[voxel], a, b] * np.float32(1 if a == b else 2)
+                for flip in range(flips):
+                    form[flip] += weight * projections[voxel, a, flip] * projections[voxel, b, flip]
+        passing = 0
+        for flip in range(flips):
+            passing += form[flip] > 0
+        if passing:
+            for flip in range(flips):
+                found[count] = voxel * flips + flip
+                count += form[flip] > 0
+    return found[:count]

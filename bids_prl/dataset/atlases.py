@@ -1,5 +1,6 @@
 """Atlases and masks: the bundled one, TemplateFlow's cache, and users' own files. Nothing here downloads."""
 
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -7,13 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from bids_prl.clusters.anatomy import Atlas
+from bids_prl.dataset.atlas_names import read_names
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile, parse_entities
-from bids_prl.dataset.tables import read_table, require_content
+from bids_prl.dataset.tables import require_content
 from bids_prl.errors import DataError, MissingInputError, UsageError, listed, suggestion
 from bids_prl.runtime.caches import templateflow_home
 from bids_prl.study import BUNDLED_ATLAS, is_image_path
 from bids_prl.voxels import Voxels
+
+log = logging.getLogger(__name__)
 
 _BUNDLED = Path(__file__).parent / "harvard_oxford/HarvardOxford.nii.gz"
 _LESAGE = ["Accumbens", "Caudate", "Putamen", "Amygdala", "Frontal Orbital Cortex", "Cingulate Gyrus anterior division"]
@@ -32,10 +36,10 @@ def load_atlases(names: tuple[str, ...], space: str) -> list[Atlas]:
 def load_atlas(name: str, space: str) -> Atlas:
     if name == BUNDLED_ATLAS:
         source = "Harvard-Oxford maximum probability at 25%, in MNI152NLin6Asym (CC BY-SA 4.0), bundled with bids_prl"
-        return _read_atlas(name, source, _BUNDLED, _BUNDLED.with_name("HarvardOxford.tsv"))
+        return _read_atlas(name, source, _BUNDLED, _BUNDLED.with_name("HarvardOxford.tsv"), space)
     if is_image_path(name):
         path, stem = Path(name), Path(name).name.partition(".nii")[0]
-        return _read_atlas(stem, path.name, path, path.with_name(f"{stem}.tsv"))
+        return _read_atlas(stem, path.name, path, path.with_name(f"{stem}.tsv"), space, own=True)
     entities = atlas_entities(name)
     images = [file for file in _cached(space, "_dseg.nii.gz") if file.has(entities)]
     if not images:
@@ -49,13 +53,15 @@ def load_atlas(name: str, space: str) -> Atlas:
         )
     tables = [file for file in _cached(space, "_dseg.tsv") if "atlas" in file.entities and images[0].has(file.entities)]
     table = max(tables, key=lambda file: len(file.entities)).path if tables else None
-    return _read_atlas(entities["atlas"], f"TemplateFlow: {images[0].path.name}", images[0].path, table)
+    if not table:
+        log.warning("TemplateFlow has no names for %s in %s, so its regions get numbers.", name, space)
+    return _read_atlas(entities["atlas"], f"TemplateFlow: {images[0].path.name}", images[0].path, table, space)
 
 
 def atlas_entities(name: str) -> dict[str, str]:
     """
-    >>> atlas_entities("HOCPAL:desc-th25")
-    {'atlas': 'HOCPAL', 'desc': 'th25'}
+    >>> atlas_entities("Schaefer2018:desc-400Parcels7Networks")
+    {'atlas': 'Schaefer2018', 'desc': '400Parcels7Networks'}
     """
     return parse_entities("atlas-" + name.replace(":", "_"))
 
@@ -133,13 +139,17 @@ def _open(path: Path) -> Image:
     return image
 
 
-def _read_atlas(name: str, source: str, path: Path, table_path: Path | None) -> Atlas:
+def _read_atlas(name: str, source: str, path: Path, table_path: Path | None, space: str, own: bool = False) -> Atlas:
     image = _open(path)
     values = np.nan_to_num(image.first_volume())
     if (np.abs(values - np.rint(values)) > 1e-2).any():
         raise DataError(f"{path} holds fractions, so it is not an image of labels. Give a maximum-probability map.")
-    names = {}
-    if table_path and table_path.exists():
-        table = read_table(table_path)
-        names = {int(i): text for i, text in zip(table.numbers("index").fillna(0), table.column("name"), strict=True)}
-    return Atlas(re.sub(r"\W", "_", name), source, np.rint(values).astype(np.int32), image.affine, names)
+    labels, names = np.rint(values).astype(np.int32), {}
+    try:
+        if table_path and table_path.exists():
+            names = read_names(table_path, labels, image.affine, is_mni(space), complete=not own)
+    except DataError as error:
+        if own:
+            raise DataError(f"{error} Correct it, or remove it to have numbers in place of names.") from None
+        log.warning("%s The regions of %s get numbers in place of names.", error, name)
+    return Atlas(re.sub(r"\W", "_", name), source, labels, image.affine, names)

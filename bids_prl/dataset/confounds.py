@@ -16,6 +16,7 @@ from bids_prl.errors import DataError
 _RENAMED = {"stdDVARS": "std_dvars", "non-stdDVARS": "dvars", "CSF": "csf"} | {
     f"{old}{axis}": f"{new}_{axis.lower()}" for old, new in (("", "trans"), ("Rot", "rot")) for axis in "XYZ"
 }
+_COMPCOR = re.compile(r"[acwt]_comp_cor_\d+|edge_comp_\d+")
 _CAMEL_CASE = re.compile(
     r"[at]CompCor\d+|Cosine\d+|NonSteadyStateOutlier\d+|FramewiseDisplacement|WhiteMatter|GlobalSignal"
 )
@@ -29,9 +30,17 @@ class Confounds:
     motion: pd.DataFrame  # framewise_displacement and std_dvars, n/a where absent
     unsteady: int  # leading volumes that are not at steady state
 
+    @property
+    def lacks_cosines(self) -> bool:
+        names = self.regressors.columns
+        return any(map(_COMPCOR.fullmatch, names)) and not any(name.startswith("cosine") for name in names)
+
 
 def read_confounds(path: Path, columns: Sequence[str]) -> Confounds:
-    """`columns` may hold patterns such as motion_outlier*, which match as many as this run has."""
+    """`columns` may hold patterns such as motion_outlier*, which match as many as this run has.
+
+    fMRIPrep filters the data before it finds CompCor's components, so they come with that filter's cosines.
+    """
     table = read_table(path)
     table = replace(table, header=list(map(_current_name, table.header)))
     columns = list(
@@ -39,6 +48,8 @@ def read_confounds(path: Path, columns: Sequence[str]) -> Confounds:
             name for c in map(_current_name, columns) for name in (fnmatch.filter(table.header, c) if "*" in c else [c])
         )
     )
+    if any(map(_COMPCOR.fullmatch, columns)):
+        columns += [name for name in fnmatch.filter(table.header, "cosine*") if name not in columns]
     index = pd.RangeIndex(len(table.rows))
     regressors = pd.DataFrame({c: table.numbers(c, "Check `confounds` under [first_level].") for c in columns}, index)
     regressors.iloc[:1] = regressors.iloc[:2].bfill().iloc[:1]  # a difference has no first value

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bids_prl.dataset.fields import field_values
+from bids_prl.dataset.clock import clock_restarts
+from bids_prl.dataset.fields import FieldReader
 from bids_prl.dataset.tables import Table, to_numbers
 from bids_prl.errors import DataError, listed
 from bids_prl.event_options import Column, Events
@@ -18,8 +19,9 @@ log = logging.getLogger(__name__)
 class EventRows:
     """Canonical cells, indexed by file number and line. `trials` holds each trial's main row."""
 
-    def __init__(self, tables: Sequence[Table], events: Events) -> None:
+    def __init__(self, tables: Sequence[Table], events: Events, sees_all: bool = True) -> None:
         self.paths, self.events = [table.path for table in tables], events
+        self._fields = FieldReader(str(self.paths[0]), self._cells, self.refuse, sees_all)
         self.all = _read_cells(tables, events)
         main = _match(self.all, events.rows)
         self.trials = self.all[main]
@@ -27,6 +29,7 @@ class EventRows:
             found = "; ".join(f"{column} has {listed(self.all[column].dropna().unique())}" for column in events.rows)
             cure = f"No row matches `rows` under [events]: {found}." if len(self.all) else "They have no rows."
             raise DataError(f"{self.paths[0]} and the other events files hold no trials. {cure}")
+        self._time = self._times(tables, main)
         self._trial_of = self._numbered(main) if events.trial else self._streamed(main)
 
     def place(self, label: tuple[int, int]) -> str:
@@ -40,12 +43,30 @@ class EventRows:
             raise DataError(f"{self.place(first)}{value}: {problem}")
 
     def text(self, field: Column) -> pd.Series:
-        return field_values(field, self._cells, self.refuse)
+        return self._fields.values(field)
 
     def seconds(self, field: Column, only: pd.Series | None = None) -> pd.Series:
         cells = self.text(field) if only is None else self.text(field).where(only)
         numbers = to_numbers(cells, lambda label: f"{self.place(label)}, column {field.name}")
         return numbers / 1000 if field.unit == "ms" else numbers
+
+    @property
+    def restarted(self) -> pd.Series:
+        """Which rows are in a file whose clock starts again, or that has none."""
+        return self._time.isna()
+
+    def in_order(self, onset: pd.Series) -> np.ndarray:
+        """The positions of the trials, file by file in the order in which they were made."""
+        file = onset.index.get_level_values("file")
+        return np.lexsort([onset.mask(self.restarted[onset.index]), file])
+
+    def _times(self, tables: Sequence[Table], main: pd.Series) -> pd.Series:
+        """What each row is sorted by. It is n/a where the file's own order holds."""
+        onset = self.all[self.events.onset.column[0]] if self.events.onset else pd.Series(np.nan, self.all.index)
+        time = pd.to_numeric(onset, errors="coerce")
+        falls = time[main].dropna().groupby("file").diff().lt(0).groupby("file").any()
+        restarted = [file for file in falls.index[falls] if clock_restarts(tables[file], time[main][file])]
+        return time.mask(time.index.isin(restarted, level="file")).groupby("file").ffill()
 
     def _cells(self, field: Column) -> pd.DataFrame:
         if not field.rows:
@@ -72,9 +93,7 @@ class EventRows:
 
     def _streamed(self, main: pd.Series) -> pd.Series:
         """In order of time. Rows before a file's first trial belong to none."""
-        file = self.all.index.get_level_values(0)
-        onset = self.all[self.events.onset.column[0]] if self.events.onset else pd.Series(np.nan, self.all.index)
-        main = main.iloc[np.lexsort([pd.to_numeric(onset, errors="coerce").groupby(file).ffill(), file])]
+        main = main.iloc[np.lexsort([self._time, self.all.index.get_level_values("file")])]
         return main.cumsum().where(main.groupby(level=0).cummax(), 0)
 
 

@@ -1,5 +1,6 @@
 """Events files as one trial table, refusing values that would parse cleanly and mean something else."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,26 +8,36 @@ import pandas as pd
 
 from bids_prl.behavior.choices import MODEL_VALUES
 from bids_prl.dataset.event_rows import EventRows
-from bids_prl.dataset.plausibility import check_options
+from bids_prl.dataset.outcomes import decode_wins
+from bids_prl.dataset.plausibility import check_best, check_copies, check_options
 from bids_prl.dataset.tables import Table
 from bids_prl.errors import DataError, UsageError, listed
 from bids_prl.event_options import Events
 from bids_prl.exclusions import Exclusion
-from bids_prl.values import is_number, matches
+from bids_prl.values import each_value, is_missing_code, is_number, matches
 
 _RESERVED = {"participant_id", "session", "run", *MODEL_VALUES}
 _LONGEST_WAIT = 60.0  # seconds, for a typical response or feedback
+_EARLIEST_RESPONSE = -2.0  # seconds; BIDS allows a press just before the onset
+_ACCURACY_WORDS = {"correct", "incorrect", "wrong", "error", "hit", "true", "false"}
 _SLOWEST_PACE = 180.0  # seconds, between typical trials
 
 
 def decode_trials(
-    tables: Sequence[Table], sources: pd.DataFrame, events: Events
+    tables: Sequence[Table], sources: pd.DataFrame, events: Events, sees_all: bool = True
 ) -> tuple[pd.DataFrame, list[Exclusion]]:
-    """One row a trial, in the order of the tables and then of onsets.
+    """One row a trial, in the order of the tables and then of time.
 
-    `sources` gives each table's participant_id, run and perhaps session.
+    `sources` gives each table's participant_id, run and perhaps session. With `sees_all` they are the whole cohort's.
     """
-    rows = EventRows(tables, events)
+    silent = _without_feedback(tables, sources, events)
+    exclusions = [
+        Exclusion(person, "behavior", _stem(run), "the run gives no feedback")
+        for person, run in sources[["participant_id", "run"]][silent].to_numpy()
+    ]
+    tables = [table for table, left_out in zip(tables, silent, strict=True) if not left_out]
+    sources = sources[~silent].reset_index(drop=True)
+    rows = EventRows(tables, events, sees_all)
     choice, outcome = rows.text(events.choice), rows.text(events.outcome)
     responded, file = choice.notna(), rows.trials.index.get_level_values("file")
     for column, values in events.missed.items():
@@ -38,28 +49,43 @@ def decode_trials(
         )
 
     fields = _times(rows, answered) | _labels(rows, choice.where(answered))
-    fields["outcome"] = _wins(rows, outcome[answered]).reindex(answered.index)
+    context = fields.get("context", pd.Series("", answered.index)).fillna("")[answered]
+    fields["outcome"] = decode_wins(rows, outcome[answered], choice[answered], context).reindex(answered.index)
     fields["trial_type"] = fields["outcome"].map({1: "win", 0: "loss"}).fillna("missed")
     for name in events.keep:
         if name in {*fields, *events.columns, *_RESERVED} or name.startswith("cohort_"):
             raise UsageError(f"`keep` under [events] lists {name}, which the trial table has already. Remove it.")
         cells = rows.trials[name]
         fields[name] = cells.astype(float) if is_number(cells.dropna()).all() else cells
-    check_options(rows, pd.DataFrame(fields)[answered])
+    person = pd.Series(sources["participant_id"].to_numpy()[file], answered.index)
+    scored_trials = pd.DataFrame(fields | {"context": context, "participant_id": person})[answered]
+    check_options(rows, scored_trials)
+    check_copies(rows, tables, scored_trials)
+    check_best(rows, scored_trials)
 
     leading = {name: fields.pop(name) for name in ("onset", "duration", "trial_type", "choice", "outcome")}
     table = pd.DataFrame(leading | {name: values for name, values in fields.items() if values.notna().any()})
-    trials = pd.concat([sources.iloc[file].set_axis(table.index), table], axis=1).iloc[
-        np.lexsort([table["onset"], file])
-    ]
+    trials = pd.concat([sources.iloc[file].set_axis(table.index), table], axis=1).iloc[rows.in_order(table["onset"])]
     unscored, scored = ((mask.groupby(file).sum()) for mask in (responded & ~answered, answered))
-    exclusions = []
     for i, count in unscored[unscored > 0].items():
         reason = "a choice without an outcome counts as missed" if scored[i] else "the run gives no feedback"
-        item = f"{count} trial{'s' * (count > 1)} of {str(sources['run'][i]).rpartition('/')[2]}"
+        item = f"{count} trial{'s' * (count > 1)} of {_stem(sources['run'][i])}"
         exclusions.append(Exclusion(sources["participant_id"][i], "behavior", item, reason))
     test_runs = unscored.index[(unscored > 0) & (scored == 0)]
     return trials.drop(test_runs, level="file").reset_index(drop=True), exclusions
+
+
+def _stem(run: object) -> str:
+    return str(run).rpartition("/")[2]
+
+
+def _without_feedback(tables: Sequence[Table], sources: pd.DataFrame, events: Events) -> np.ndarray:
+    """Which tables are test runs: they have no outcomes under any name, and their person has a run that does."""
+    scored = np.array([all(table.find(name) is not None for name in events.outcome.column) for table in tables])
+    known = {name for table, has in zip(tables, scored, strict=True) if has for name in table.header}
+    likely = re.compile(f"outc|rew|feedb|{re.escape(events.outcome.column[-1][:4])}", re.IGNORECASE)
+    renamed = np.array([any(map(likely.search, set(table.header) - known)) for table in tables])
+    return ~scored & ~renamed & sources["participant_id"].isin(sources["participant_id"][scored]).to_numpy()
 
 
 def _times(rows: EventRows, answered: pd.Series) -> dict[str, pd.Series]:
@@ -84,8 +110,13 @@ def _times(rows: EventRows, answered: pd.Series) -> dict[str, pd.Series]:
         wait = values - onset if (on_the_clock if field.after_onset is None else not field.after_onset) else values
         example = f'Under [events], write {name} = {{ column = "{field.column[0]}", '
         cure = "after_onset = true } if it counts from the onset, or " if name == "feedback_onset" else ""
-        rows.refuse(wait < -1e-3, f"{name} precedes the onset. {example}{cure}missing = [...] }} for a code.", values)
         typical = wait.groupby("file").transform("median")
+        code = each_value(rows.text(field).where(wait < 0), lambda cell: is_missing_code(float(cell))).eq(True)
+        rows.refuse(
+            (wait < -1e-3) & (code | (wait <= _EARLIEST_RESPONSE) | (typical < 0)),
+            f"{name} precedes the onset. {example}{cure}missing = [...] }} for a code.",
+            values,
+        )
         rows.refuse(
             typical > _LONGEST_WAIT, f'{name} is minutes late. {example}unit = "ms" }} for milliseconds.', values
         )
@@ -106,6 +137,8 @@ def _labels(rows: EventRows, choice: pd.Series) -> dict[str, pd.Series]:
         labels["best"] = best = _one_spelling(labels["best"], labels["choice"])
         if not best.isin(labels["choice"].dropna()).any():
             cure = "Translate it with `map`, or set best = false under [events]."
+            if choice.str.casefold().isin(_ACCURACY_WORDS).any():
+                cure = "`choice` under [events] must be the stimulus chosen, and not whether it was the better one."
             rows.refuse(
                 best.notna(), f"best is not coded as choice is ({listed(choice.dropna().unique())}). {cure}", best
             )
@@ -116,25 +149,3 @@ def _one_spelling(values: pd.Series, reference: pd.Series) -> pd.Series:
     """Words that differ only in case take their commonest spelling in `reference`."""
     spellings = {word.casefold(): word for word in reversed(reference.value_counts().index)}
     return values.str.casefold().map(spellings).astype("str").fillna(values)
-
-
-def _wins(rows: EventRows, outcome: pd.Series) -> pd.Series:
-    win, loss = rows.events.win, rows.events.loss
-    values = pd.Series(sorted(outcome.unique()), dtype="str")
-    if not win and len(values) == 2 and is_number(values).all() and (positive := values.astype(float) > 0).sum() == 1:
-        win, loss = tuple(values[positive]), tuple(values[~positive])
-    wins = matches(outcome, win or ("win",))
-    losses = matches(outcome, loss or ("loss",)) if loss or not win else is_number(outcome) & ~wins
-    rows.refuse(
-        wins & losses, "this outcome is both a win and a loss. Correct `win` or `loss` under [events].", outcome
-    )
-    counts = outcome.value_counts()
-    rarest = counts[counts.index.isin(outcome[~wins & ~losses])].index[-1:]
-    rows.refuse(
-        outcome.isin(rarest),
-        f"the outcomes are {listed(values)}, and it is not known which are wins. "
-        "Under [events], list each as win = [...] or loss = [...], or in `missed`. "
-        "For graded outcomes, write win = { above = 0 } or another bound.",
-        outcome,
-    )
-    return wins.astype(float)

@@ -1,15 +1,14 @@
 """Matching runs of the task to fMRIPrep's files."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile, find_files, inherited_metadata, parse_entities
+from bids_prl.dataset.scan_clock import read_clock
 from bids_prl.dataset.tables import require_content
-from bids_prl.errors import DataError, MissingInputError, UsageError, listed
+from bids_prl.errors import MissingInputError, UsageError, listed
 
 PREFERRED_SPACES = ("MNI152NLin2009cAsym", "MNI152NLin6Asym")
 
@@ -18,6 +17,7 @@ _BOLD = ("_desc-preproc_bold.nii.gz", "_desc-preproc_bold.nii", "_preproc.nii.gz
 _MASK = ("_desc-brain_mask.nii.gz", "_desc-brain_mask.nii", "_brainmask.nii.gz")
 _CONFOUNDS = ("_desc-confounds_timeseries.tsv", "_desc-confounds_regressors.tsv", "_bold_confounds.tsv")
 _SIDECAR = "_bold.json"
+_RAW = ("_bold.nii.gz", "_bold.nii")
 _LEAVE_OUT = 'Run fMRIPrep on it, or leave it out in the study description: [first_level] exclude = ["{}"].'
 
 
@@ -29,6 +29,7 @@ class Scan:
     confounds: Path
     repetition_time: float
     start_time: float | None
+    raw: Path | None = None
 
 
 def locate_fmriprep(bids_dir: Path, given: Path | None) -> Path:
@@ -37,13 +38,14 @@ def locate_fmriprep(bids_dir: Path, given: Path | None) -> Path:
         return given
     found = [
         folder
-        for folder in sorted(start.glob("*/"))
-        if "fmriprep" in folder.name.lower() and any(folder.glob("sub-*/"))
+        for outer in sorted(start.glob("*/"))
+        if "fmriprep" in outer.name.lower()
+        for folder in [outer if any(outer.glob("sub-*/")) else outer / "fmriprep"]  # as up to version 20.2
+        if any(folder.glob("sub-*/"))
     ]
     if len(found) > 1:
-        raise UsageError(
-            f"{start} has several fMRIPrep folders: {listed(f.name for f in found)}. Choose with --derivatives."
-        )
+        names = listed(folder.relative_to(start) for folder in found)
+        raise UsageError(f"{start} has several fMRIPrep folders: {names}. Choose with --derivatives.")
     if not found:
         raise MissingInputError(
             f"{start}: there is no fMRIPrep output here. Give its folder with --derivatives, "
@@ -59,7 +61,9 @@ class Fmriprep:
         self.root = root
         self._files: dict[str | None, list[BidsFile]] = defaultdict(list)
         derived = find_files(root, [*_BOLD, *_MASK, *_CONFOUNDS, _SIDECAR], people)
-        for file in [*find_files(bids_dir, [_SIDECAR], people), *derived]:
+        raw = find_files(bids_dir, [_SIDECAR, *_RAW], people)
+        self._raw = set(raw)
+        for file in [*raw, *derived]:
             if file.entities.get("task", task) == task and not {"echo", "variant"} & file.entities.keys():
                 self._files[file.entities.get("sub")].append(file)
         self.images = [file for files in self._files.values() for file in files if file.path.name.endswith(_BOLD)]
@@ -80,26 +84,21 @@ class Fmriprep:
         own = self._files[run.entities["sub"]]
         wanted = {key: value for key, value in run.entities.items() if key != "echo"}
         images = [file for file in own if file.path.name.endswith(_BOLD) and file.has(wanted)]
-        bold = [
-            i
-            for i in images
-            if i.has(parse_entities("space-" + space.replace(":", "_"))) and i.entities.get("part") != "phase"
-        ]
+        bold = _in_space(images, space)
         if not bold:
-            others = sorted({image.entities["space"] for image in images if "space" in image.entities})
-            cure = f"It has {listed(others)}: choose with --space." if others else _LEAVE_OUT.format(run.stem)
+            cure = self._lacking(run, images)
             raise MissingInputError(
                 f"{self.root}: there is no desc-preproc_bold of {run.stem} in space {space}. {cure}"
             )
         if len(bold) > 1:
-            raise UsageError(
-                f"{run.path} fits several images: {listed(image.path.name for image in bold)}. Choose one as in "
-                f"--space {space.partition(':')[0]}:res-2, or give each run its own events file."
-            )
-        metadata = inherited_metadata(
-            bold[0], [f for f in [*self._files[None], *own] if f.path.name.endswith(_SIDECAR)]
+            names = listed(image.path.name for image in bold)
+            raise UsageError(f"{run.path} fits several images: {names}. {_ambiguity(bold, space)}")
+        sidecars = [file for file in [*self._files[None], *own] if file.path.name.endswith(_SIDECAR)]
+        raw, derived = (
+            inherited_metadata(bold[0], (f for f in sidecars if (f in self._raw) == kind)) for kind in (True, False)
         )
-        repetition_time, start_time = _clock(bold[0].path, metadata)
+        repetition_time, start_time = read_clock(bold[0].path, raw, derived)
+        originals = (f.path for f in own if f in self._raw and f.path.name.endswith(_RAW) and bold[0].has(f.entities))
         return Scan(
             run=run,
             bold=require_content(bold[0].path),
@@ -107,7 +106,31 @@ class Fmriprep:
             confounds=_companion(run, bold[0], own, _CONFOUNDS),
             repetition_time=repetition_time,
             start_time=start_time,
+            raw=next(originals, None),
         )
+
+    def _lacking(self, run: BidsFile, images: Sequence[BidsFile]) -> str:
+        """Why a run has no image in a space, and the cure."""
+        spaces = {
+            ":".join(
+                [i.entities["space"], *(f"{key}-{i.entities[key]}" for key in ("cohort", "res") if key in i.entities)]
+            )
+            for i in images
+            if "space" in i.entities
+        }
+        if spaces:
+            return f"It has {listed(sorted(spaces))}: choose with --space."
+        folder = self.root / run.path.parent.relative_to(run.root)
+        resampled = any(
+            image.participant_id == run.participant_id and "space" in image.entities for image in self.images
+        )
+        if not resampled and any(folder.glob("*_desc-coreg_boldref.nii*")):
+            return (
+                "It holds references and transforms but no resampled series, as fMRIPrep's --level minimal or "
+                f"resampling leaves it. Run fMRIPrep again with --level full --derivatives fmriprep={self.root}, "
+                "which reuses that work, and give its new folder to --derivatives."
+            )
+        return _LEAVE_OUT.format(run.stem)
 
 
 def choose_space(available: Collection[str]) -> str:
@@ -118,23 +141,29 @@ def choose_space(available: Collection[str]) -> str:
     return next(iter(available), PREFERRED_SPACES[0])
 
 
-def _clock(bold: Path, metadata: Mapping[str, Any]) -> tuple[float, float | None]:
-    """The TR, and when within it a volume was sampled. None stands for its middle."""
-    tr = metadata.get("RepetitionTime")
-    if tr is None:
-        tr = Image(require_content(bold)).repetition_time
-    if not isinstance(tr, int | float) or not 0.05 <= tr <= 30:
-        raise DataError(f"{bold}: its JSON sidecar needs RepetitionTime, in seconds; found {tr!r}.")
+def _in_space(images: Sequence[BidsFile], space: str) -> list[BidsFile]:
+    """Further entities of the space, such as rec-norm, only settle a tie: other runs may not have them."""
+    wanted = parse_entities("space-" + space.replace(":", "_"))
+    found = [image for image in images if image.entities.get("part") != "phase"]
+    for key, value in wanted.items():
+        absent = value == _absent(key)
+        matching = [image for image in found if image.has({key: value}) or (absent and key not in image.entities)]
+        found = matching if matching or key in ("space", "res", "cohort") else found
+    return found
 
-    def seconds(key: str) -> float | None:
-        if (value := metadata.get(key)) is not None and not (isinstance(value, int | float) and 0 <= value <= tr):
-            raise DataError(f"{bold}: its sidecar's {key} must be seconds within one TR; found {value!r}.")
-        return value
 
-    start = seconds("StartTime")
-    if start is None and (silence := seconds("DelayTime")):  # a sparse acquisition fills only the first part of its TR
-        start = (tr - silence) / 2
-    return tr, start
+def _absent(key: str) -> str:
+    return "native" if key == "res" else "none"
+
+
+def _ambiguity(images: Sequence[BidsFile], space: str) -> str:
+    keys = dict.fromkeys(key for image in images for key in image.entities)
+    differing = [key for key in keys if len({image.entities.get(key) for image in images}) > 1]
+    if "run" in differing or not differing:
+        return "Give each run its own events file." if differing else "Keep one of them."
+    base = [part for part in space.split(":") if part.partition("-")[0] not in differing]
+    choices = (":".join([*base, *(f"{key}-{i.entities.get(key, _absent(key))}" for key in differing)]) for i in images)
+    return f"Choose one, with {' or '.join(f'--space {choice}' for choice in choices)}"
 
 
 def _companion(run: BidsFile, bold: BidsFile, files: Sequence[BidsFile], endings: tuple[str, ...]) -> Path:

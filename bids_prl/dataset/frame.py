@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bids_prl.behavior.task import TaskFacts, set_forced_trials_apart
 from bids_prl.cohort import Cohort
 from bids_prl.dataset.events import decode_trials
-from bids_prl.dataset.participants import checked_column
 from bids_prl.dataset.plausibility import check_learning, check_size
 from bids_prl.dataset.tables import Table
+from bids_prl.dataset.variables import as_label, checked_column
 from bids_prl.errors import DataError, listed, suggestion
 from bids_prl.event_options import Events, named
 from bids_prl.exclusions import Exclusion, announce
 from bids_prl.study import CohortOptions
-from bids_prl.values import canonical
 
 _ALIASES = {"subjID": "participant_id", "block": "run"}  # hBayesDM's names
 _ROW = "place in the data"  # stands in for onsets
@@ -42,12 +42,17 @@ def read_frame(data: pd.DataFrame, events: Events, options: CohortOptions) -> tu
     untimed = {"onset": named(_ROW), "duration": None, "feedback_onset": None, "response_time": None}
     trials, exclusions = decode_trials(tables, sources, events.model_copy(update=untimed))
     check_size(trials, "data")
+    trials, forced = set_forced_trials_apart(trials, TaskFacts.of(trials).forced_contexts)
     if not events.expect_unrelated:
         check_learning(trials, "data")
     rows = (trials.pop("onset") * len(data)).round().astype(int)
     silent = trials.groupby("participant_id", observed=True)["choice"].count().loc[lambda count: count == 0].index
     announce(
-        [*exclusions, *(Exclusion(str(person), "behavior", str(person), "no answered trial") for person in silent)]
+        [
+            *exclusions,
+            *forced,
+            *(Exclusion(str(person), "behavior", str(person), "no answered trial") for person in silent),
+        ]
     )
     return trials.drop(columns="duration").assign(row=rows).set_axis(index[rows]), _cohort(data, options)
 
@@ -64,8 +69,10 @@ def _cohort(data: pd.DataFrame, options: CohortOptions) -> Cohort:
             raise DataError(
                 f"data: {name} varies within a {level[-1]}. A condition needs `within` and a `session` column."
             )
-        cells = table[name].astype("str").fillna("").map(canonical).astype("str").set_axis(table["participant_id"])
-        table[name] = checked_column(cells, "data", name, name in options.covariates, complete=True).to_numpy()
+        cells = table[name].astype("str").fillna("").map(as_label).astype("str").set_axis(table["participant_id"])
+        table[name] = checked_column(
+            cells, "data", name, name in options.covariates, True, options.real_values
+        ).to_numpy()
     return Cohort(table, between, options.within, options.covariates)
 
 

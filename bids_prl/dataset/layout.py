@@ -14,6 +14,9 @@ from bids import BIDSLayout, BIDSLayoutIndexer
 from bids_prl.dataset.tables import read_json
 from bids_prl.errors import MissingInputError, NotBidsError
 
+_ENTITY = re.compile(r"run-\d+|(?!run-)[a-z]+-[A-Za-z0-9+]+")
+_DATA_TYPES = {"beh", "eeg", "emg", "func", "ieeg", "meg", "motion", "nirs", "perf", "pet"}
+
 
 @dataclass(frozen=True)
 class BidsFile:
@@ -41,6 +44,18 @@ class BidsFile:
     @property
     def session(self) -> str | None:
         return f"ses-{self.entities['ses']}" if "ses" in self.entities else None
+
+    @property
+    def identity(self) -> frozenset[tuple[str, str | None]]:
+        """The same for names that mean the same, such as run-1 and run-01."""
+        return frozenset((key, _comparable(key, value)) for key, value in self.entities.items())
+
+    @property
+    def is_valid(self) -> bool:
+        """Whether its name and place are as BIDS has them."""
+        *folders, kind = self.path.parent.relative_to(self.root).parts or [""]
+        placed = folders == list(filter(None, [self.participant_id, self.session])) and kind in _DATA_TYPES
+        return placed and all(map(_ENTITY.fullmatch, self.stem.split("_")))
 
     def has(self, entities: Mapping[str, str]) -> bool:
         return all(_comparable(key, self.entities.get(key)) == _comparable(key, v) for key, v in entities.items())
@@ -75,7 +90,7 @@ def find_files(root: Path, endings: Iterable[str], people: Collection[str] = ())
 def table_states(root: Path) -> list[tuple[str, int, int]]:
     """The name, size and date of each table of a raw dataset. One that has not been fetched has neither."""
     states = []
-    for pattern in ("*.tsv", "sub-*/*.tsv", "sub-*/*/*.tsv", "sub-*/ses-*/*/*.tsv"):
+    for pattern in ("*.tsv", "sub-*/*.tsv", "sub-*/*/*.tsv", "sub-*/ses-*/*/*.tsv", "phenotype/*.tsv"):
         for name in glob(pattern, root_dir=root):  # noqa: PTH207  (several times as fast as Path.glob)
             try:
                 state = os.stat(f"{root}/{name}")  # noqa: PTH116

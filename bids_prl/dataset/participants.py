@@ -1,18 +1,18 @@
-"""participants.tsv and sessions.tsv as a cohort."""
+"""participants.tsv, sessions.tsv and phenotype/ as a cohort."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from bids_prl.cohort import Cohort
-from bids_prl.dataset.fields import field_values
-from bids_prl.dataset.tables import Table, read_table, to_numbers
-from bids_prl.errors import DataError, MissingInputError, UsageError, listed
+from bids_prl.dataset.fields import FieldReader
+from bids_prl.dataset.tables import Table, read_table
+from bids_prl.dataset.variables import as_label, checked_column
+from bids_prl.errors import DataError, MissingInputError, UsageError, listed, suggestion
 from bids_prl.event_options import Column, named
 from bids_prl.study import CohortOptions
-from bids_prl.values import canonical, is_number
+from bids_prl.values import canonical
 
 MAX_CELLS = 48
 
@@ -45,7 +45,7 @@ def read_cohort(root: Path, sessions: pd.DataFrame, options: CohortOptions) -> C
         sessions if options.within else sessions[["participant_id"]].drop_duplicates(),
         [*between, *options.within],
         options.covariates,
-        options.by_session,
+        options,
     )
     for name in between:
         if (table.groupby("participant_id")[name].nunique() > 1).any():
@@ -64,38 +64,35 @@ def read_columns(
     units: pd.DataFrame,
     labels: Sequence[str],
     measures: Sequence[str],
-    by_session: Mapping[str, Mapping[str, Column]] | None = None,
+    options: CohortOptions | None = None,
     complete: bool = True,
 ) -> pd.DataFrame:
-    """`units` with more columns, from the person's sessions.tsv where it has them, and else from participants.tsv.
+    """`units` with more columns: from the person's sessions.tsv, else participants.tsv, else a table in phenotype/.
 
     `labels` stay text. `measures` become numbers if most of their values are.
     """
-    participants, own_tables = _participants(root), _session_tables(root, units)
+    options, own_tables = options or CohortOptions(), _session_tables(root, units)
     result = units.reset_index(drop=True)
     who = list(zip(result["participant_id"], result.get("session", [None] * len(result)), strict=True))
     for name in (name for name in [*labels, *measures] if name not in units):
-        source = str(root / "participants.tsv")
         if holders := {person: table for person, table in own_tables.items() if table.find(name) is not None}:
             lookups = {person: _lookup(table, ["session_id"], named(name)) for person, table in holders.items()}
             values = [lookups.get(person, {}).get((session,)) for person, session in who]
             source = f"{root}/sub-*/sub-*_sessions.tsv"
-        elif participants is None:
-            raise MissingInputError(f"{source} is missing, and the study needs its column {name}.")
-        elif fields := (by_session or {}).get(name):
-            lookups = {
-                _prefixed("session_id", s): _lookup(participants, ["participant_id"], f) for s, f in fields.items()
-            }
+        elif fields := options.by_session.get(name):
+            tables = {session: _table_with(root, field.column[0]) for session, field in fields.items()}
+            lookups = {_prefixed("session_id", s): _lookup(tables[s], ["participant_id"], f) for s, f in fields.items()}
             values = [lookups.get(session, {}).get((person,)) for person, session in who]
+            source = listed({table.path: None for table in tables.values()})
         else:
-            keys = [
-                "participant_id",
-                *["session_id"] * ("session" in units and participants.find("session_id") is not None),
-            ]
-            lookup = _lookup(participants, keys, named(name))
-            values = [lookup.get(key[: len(keys)]) for key in who]
+            table = _table_with(root, name)
+            by_session = "session" in units and table.find("session_id") is not None
+            keys = ["participant_id", "session_id"] if by_session else ["participant_id"]
+            lookup = _lookup(table, keys, named(name))
+            values, source = [lookup.get(key[: len(keys)]) for key in who], str(table.path)
         cells = pd.Series(values, ["_".join(filter(None, key)) for key in who], dtype="str")
-        result[name] = checked_column(cells, source, name, name in measures, complete).set_axis(result.index)
+        column = checked_column(cells, source, name, name in measures, complete, options.real_values)
+        result[name] = column.set_axis(result.index)
     return result
 
 
@@ -103,6 +100,25 @@ def present_columns(root: Path, names: Sequence[str]) -> list[str]:
     """Those of the names that participants.tsv has."""
     table = _participants(root)
     return [name for name in names if table and table.find(name) is not None]
+
+
+def _table_with(root: Path, name: str) -> Table:
+    participants = _participants(root)
+    if participants and participants.find(name) is not None:
+        return participants
+    phenotypes = [read_table(path) for path in sorted(root.glob("phenotype/[!.]*.tsv"))]
+    holders = [table for table in phenotypes if table.find(name) is not None]
+    if len(holders) > 1:
+        raise DataError(f"{listed(table.path for table in holders)} each have a column {name}. Rename all but one.")
+    if holders:
+        return holders[0]
+    if participants is None and not phenotypes:
+        raise MissingInputError(f"{root / 'participants.tsv'} is missing, and the study needs its column {name}.")
+    known = [column for table in filter(None, [participants, *phenotypes]) for column in table.header]
+    place = f"{root / 'participants.tsv'} and phenotype/" if phenotypes else root / "participants.tsv"
+    raise DataError(
+        f"{place}: there is no column {name}. {suggestion(name, known)} It is named in the study description."
+    )
 
 
 def session_order(root: Path, sessions: pd.DataFrame) -> pd.Series | None:
@@ -124,24 +140,6 @@ def _session_tables(root: Path, units: pd.DataFrame) -> dict[str, Table]:
     return {person: read_table(path) for person, path in paths.items() if path.exists()}
 
 
-def checked_column(cells: pd.Series, source: str, name: str, may_be_numeric: bool, complete: bool) -> pd.Series:
-    if complete and cells.isna().any():
-        raise DataError(
-            f"{source}: there is no {name} for {listed(cells.index[cells.isna()])}. "
-            "Fill it in, or leave them out with `exclude` under [cohort]."
-        )
-    if may_be_numeric and is_number(cells.dropna().str.replace(",", ".")).mean() > 0.5:
-        return to_numbers(cells, lambda who: f"{source}, {name} of {who}")
-    spellings: dict[str, str] = {}
-    for label in cells.dropna().unique():
-        if (other := spellings.setdefault(re.sub(r"\s", "", label).casefold(), label)) != label:
-            raise DataError(
-                f"{source}: {name} has both {other!r} and {label!r} ({cells.eq(label).idxmax()}), which differ only in "
-                "case or spaces. Spell them alike if they are one, or give them distinct names."
-            )
-    return cells
-
-
 def _participants(root: Path) -> Table | None:
     path = root / "participants.tsv"
     return read_table(path) if path.exists() or path.is_symlink() else None
@@ -157,9 +155,9 @@ def _identifiers(table: Table, key: str) -> list[str]:
 
 def _lookup(table: Table, keys: list[str], field: Column) -> dict[tuple[str, ...], str | None]:
     def cells_of(part: Column) -> pd.DataFrame:
+        spell = as_label if part == named(part.column[0]) else canonical
         columns = {
-            name: list(map(canonical, table.column(name, "It is named in the study description.")))
-            for name in part.column
+            name: list(map(spell, table.column(name, "It is named in the study description."))) for name in part.column
         }
         return pd.DataFrame(columns, table.lines, dtype="str")
 
@@ -169,7 +167,8 @@ def _lookup(table: Table, keys: list[str], field: Column) -> dict[tuple[str, ...
 
     found: dict[tuple[str, ...], str | None] = {}
     identities = zip(*(_identifiers(table, key) for key in keys), strict=True)
-    for who, (line, cell) in zip(identities, field_values(field, cells_of, refuse).items(), strict=True):
+    cells = FieldReader(str(table.path), cells_of, refuse).values(field)
+    for who, (line, cell) in zip(identities, cells.items(), strict=True):
         if found.setdefault(who, value := cell if isinstance(cell, str) else None) != value:
             raise DataError(
                 f"{table.path}, line {line}: {'_'.join(who)} is listed again with another {field.name}. Keep one row."

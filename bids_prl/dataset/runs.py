@@ -18,7 +18,10 @@ from bids_prl.values import canonical
 log = logging.getLogger(__name__)
 
 
-def find_runs(root: Path, task: str | None, events: Events, people: Collection[str] = ()) -> list[BidsFile]:
+def find_runs(
+    root: Path, task: str | None, events: Events, people: Collection[str] = ()
+) -> tuple[list[BidsFile], list[Exclusion]]:
+    """The task's events files, and the strays among them, such as copies, that are passed over."""
     require_dataset(root)
     endings = [f"_{suffix}.tsv" for suffix in ([events.suffix] if events.suffix else ["events", "beh"])]
     files = [f for f in find_files(root, endings, people) if {"sub", "task"} <= f.entities.keys()]
@@ -41,16 +44,26 @@ def find_runs(root: Path, task: str | None, events: Events, people: Collection[s
     task = task.removeprefix("task-") if task else _task_with_choices(root, by_task, events.choice.column[0])
     if task not in by_task:
         raise NothingSelectedError(f"{root}: there are no events of task {task}. {suggestion(task, by_task)}")
-    _refuse_twins(by_task[task])
-    return sorted(by_task[task], key=lambda f: (f.participant_id, f.session or "", f.entities.get("run", "").zfill(9)))
+    in_order = {file.participant_id for file in by_task[task] if file.is_valid}
+    runs, strays = [], []
+    for file in by_task[task]:
+        if file.is_valid or file.participant_id not in in_order:
+            runs.append(file)
+        else:
+            name = file.path.relative_to(file.root).as_posix()
+            strays.append(Exclusion(file.participant_id, "behavior", name, "its name or folder is not one of BIDS"))
+    _refuse_twins(runs)
+    return sorted(runs, key=lambda f: (f.participant_id, f.session or "", f.entities.get("run", "").zfill(9))), strays
 
 
-def read_trials(runs: Sequence[BidsFile], events: Events) -> tuple[pd.DataFrame, list[Exclusion]]:
+def read_trials(
+    runs: Sequence[BidsFile], events: Events, sees_all: bool = True
+) -> tuple[pd.DataFrame, list[Exclusion]]:
     """The trial table, in which `run` is the key of an events file."""
     sources = pd.DataFrame(
         [(r.participant_id, r.session, r.key) for r in runs], columns=["participant_id", "session", "run"], dtype="str"
     )
-    return decode_trials([read_table(run.path) for run in runs], sources.dropna(axis=1, how="all"), events)
+    return decode_trials([read_table(run.path) for run in runs], sources.dropna(axis=1, how="all"), events, sees_all)
 
 
 def by_session(runs: Sequence[BidsFile]) -> dict[tuple[str, str | None], list[BidsFile]]:
@@ -95,13 +108,14 @@ def _task_with_choices(root: Path, by_task: dict[str, list[BidsFile]], column: s
 
 
 def _refuse_twins(runs: list[BidsFile]) -> None:
-    seen: dict[str, BidsFile] = {}
+    seen: dict[object, BidsFile] = {}
     for run in runs:
-        if (twin := seen.setdefault(run.stem, run)) is not run:
-            raise DataError(
-                f"{twin.path} and {run.path} describe the same run, whose trials would count twice. "
-                f'Choose one under [events]: folder = "{run.path.parent.name}".'
+        if (twin := seen.setdefault(run.identity, run)) is not run:
+            folder = run.path.parent.name
+            cure = (
+                "Remove one." if folder == twin.path.parent.name else f'Choose one under [events]: folder = "{folder}".'
             )
+            raise DataError(f"{twin.path} and {run.path} describe the same run, whose trials would count twice. {cure}")
 
 
 def _acquisition_time(run: BidsFile) -> pd.Timestamp | None:

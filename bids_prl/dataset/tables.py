@@ -83,7 +83,7 @@ def read_text(path: Path) -> str:
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise DataError(f"{path}: this is not valid JSON: {error}. Mend or restore the file.") from None
     if not isinstance(content, dict):
         raise DataError(f"{path}: expected a JSON object, in braces. Mend or restore the file.")

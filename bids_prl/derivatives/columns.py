@@ -24,6 +24,8 @@ _SHARED = {
 _TRIALWISE = {
     "chosen_value": "The expected outcome of the chosen option, before the update",
     "prediction_error": "The outcome minus chosen_value",
+    "choice_probability": "The probability that the model gave to the choice made",
+    "stay_probability": "The probability that the model gave to repeating the last choice in this context",
 }
 
 _CLUSTERS = {
@@ -42,7 +44,7 @@ _BY_KIND = {
     "events": {
         "onset": "When the options appeared, in seconds from the first stored volume.",
         "duration": "The trial's duration in the source, in seconds.",
-        "trial_type": "win, loss or missed.",
+        "trial_type": "win, loss, missed, or forced where the context offers one option.",
         "choice": "The chosen option; n/a on a miss.",
         "outcome": "1 for a win and 0 for a loss; n/a on a miss.",
         "response_time": "Seconds from onset to response.",
@@ -50,8 +52,6 @@ _BY_KIND = {
         "side": "The side of the chosen option.",
         "best": "The better option.",
         "context": "The pair or cue.",
-        "choice_probability": "The probability that the model gave to the choice made, under the person's own fit.",
-        "stay_probability": "The probability that the model gave to repeating the last choice in this context.",
     }
     | {name: f"{text}, under the person's own fit. Not centred." for name, text in _TRIALWISE.items()}
     | {
@@ -73,12 +73,28 @@ _BY_KIND = {
         "trials_to_criterion": "Mean answered trials from the start of a stage to the criterion, where it was met.",
         "perseverative_errors": "Choices of the formerly better option after two losses, before any other choice.",
         "response_time": "Mean response time, in seconds.",
+        "learning": "The log evidence of simple learners, less that of chance or a fixed choice. Above 0 is learning.",
         "engagement": "Why the person may not have been doing the task; n/a if there is no such sign.",
     },
     "exclusions": {
         "stage": "The level of analysis that left it out.",
         "item": "What was left out.",
         "reason": "Why.",
+    },
+    "flags": {
+        "flag": "The check that the person did not pass.",
+        "value": "The person's value.",
+        "limit": "The value at which the check is passed.",
+        "item": "The session, run or contrast. For a flag on maps, the one with the largest value.",
+        "meaning": "What the flag suggests.",
+        "rule": "What the value measures.",
+    },
+    "coverage": {
+        "region": "The region of the first atlas. The whole brain is every voxel at which anyone has data.",
+        "everyone": "The share of the region that was tested in everyone (0-1).",
+        "fewer": "The share that was tested in fewer people (0-1).",
+        "untested": "The share that was not tested, because too few people have data there (0-1).",
+        "fewest_participants": "The fewest people at any of its tested voxels.",
     },
     "comparison": {
         "log_evidence": "Log marginal likelihood; n/a where the fit did not converge.",
@@ -189,6 +205,7 @@ _BY_KIND = {
         "volumes": "Volumes analysed.",
         "discarded": "Leading volumes left out.",
         "mean_fd": "Mean framewise displacement, in mm.",
+        "max_fd": "The largest framewise displacement, in mm.",
         "moved": "The share of volumes with framewise displacement > 0.5 mm or standardised DVARS > 1.5 (0-1).",
         "flagged": "Whether moved is above 0.1.",
     },

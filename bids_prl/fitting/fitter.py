@@ -43,7 +43,7 @@ class Fitter:
         """A rough measure by which to order fits: the size of the kernel."""
         return len(kernel_source(write_out(learner, self.choices.options)))
 
-    def fit(self, learner: Learner, threads: int = 1) -> Fit:
+    def likelihood(self, learner: Learner) -> Likelihood:
         likelihood, typical = Likelihood(learner, self.choices), [prior_of(p).mean() for p in learner.parameters]
         values, gradients = likelihood.with_gradient(np.tile(typical, (len(self.choices.units), 1)))
         if not (np.isfinite(values).all() and np.isfinite(gradients).all()):
@@ -51,6 +51,10 @@ class Fitter:
                 f"The likelihood of {learner.name} is not finite at the means of its priors. Look in its equations "
                 "for a division by zero, or the log or root of a negative number."
             )
+        return likelihood
+
+    def fit(self, learner: Learner, threads: int = 1) -> Fit:
+        likelihood = self.likelihood(learner)
         method = replace(self.method, sampling=replace(self.method.sampling, threads=threads))
         if method.pooling == "none":
             return fit_individuals(learner, self.choices, method)

@@ -30,7 +30,7 @@ class Regressors:
         if self.shared is None:
             return own
         shared = trialwise_values(self.learner, self.choices, np.broadcast_to(self.shared, self.draws[:1].shape))
-        return own.join(shared.drop(columns=list(PROBABILITIES)).add_prefix("cohort_"))
+        return own.join(shared.add_prefix("cohort_"))
 
 
 def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> pd.DataFrame:

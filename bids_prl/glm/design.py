@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from nilearn.glm.first_level import compute_regressor, make_first_level_design_matrix
+
+MIN_DOF = 10
 
 _OVERSAMPLING = 50
 _EARLIEST = -24.0  # seconds before the first volume at which an event still counts
@@ -42,6 +43,11 @@ class Basis:
     high_pass: float = 128.0
     drift_order: int = 5
 
+    def drift_columns(self, timing: Timing) -> int:
+        """With the constant."""
+        cosines = int(2 * len(timing.frame_times) * timing.repetition_time / self.high_pass)
+        return 1 + {"cosine": cosines, "polynomial": self.drift_order, "none": 0}[self.drift]
+
 
 def design_matrix(
     events: Mapping[str, pd.DataFrame], timing: Timing, confounds: pd.DataFrame | None = None, basis: Basis = Basis()
@@ -51,7 +57,9 @@ def design_matrix(
     An event without duration has the area of one that lasts a second, so its effect does not depend on the TR.
     Regressors that have no events, or only zero heights, get no column.
     """
-    hrf = basis.hrf + " + derivative" * basis.derivative
+    from nilearn.glm.first_level import compute_regressor, make_first_level_design_matrix  # slow to import
+
+    hrf = f"{basis.hrf} + derivative" if basis.derivative else basis.hrf
     times = timing.frame_times
     step = timing.repetition_time / _OVERSAMPLING
     columns: dict[str, np.ndarray] = {}
@@ -70,4 +78,13 @@ def design_matrix(
         drift_order=basis.drift_order,
     )
     drift /= drift.abs().max()  # polynomials of high order come out tiny
-    return pd.concat([pd.DataFrame(columns, index=times), drift], axis=1)
+    design = pd.DataFrame(columns, index=times)
+    return pd.concat([design, _beyond(drift, design.filter(regex=r"^cosine_?\d+$"))], axis=1)
+
+
+def _beyond(drift: pd.DataFrame, cosines: pd.DataFrame) -> pd.DataFrame:
+    """The drifts that fMRIPrep's cosines do not already hold. Its table rounds them, so no test of rank would tell."""
+    if cosines.empty:
+        return drift
+    left = drift - cosines.to_numpy() @ np.linalg.lstsq(cosines, drift)[0]
+    return drift.loc[:, left.abs().max() > 1e-3]

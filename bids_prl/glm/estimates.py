@@ -53,11 +53,16 @@ def _hill_series(t: np.ndarray, dof: np.ndarray) -> np.ndarray:
 
 
 def fixed_effects(runs: Sequence[Estimate]) -> Estimate:
-    """The precision-weighted mean where every run has data. As in FSL, the mean costs one degree of freedom."""
+    """The precision-weighted mean of the runs that have data at each voxel.
+
+    As in FSL, the mean of several costs one degree of freedom.
+    """
     if len(runs) == 1:
         return runs[0]
-    covered = np.logical_and.reduce([run.voxels.unmask(run.variance > 0) for run in runs])
-    voxels = Voxels(covered, runs[0].voxels.affine)
+    voxels = Voxels(np.logical_or.reduce([run.voxels.unmask(run.variance > 0) for run in runs]), runs[0].voxels.affine)
     effects, variances = np.array([run.within(voxels) for run in runs]).swapaxes(0, 1)
-    variance = 1 / (1 / variances).sum(axis=0)
-    return Estimate(voxels, (effects / variances).sum(axis=0) * variance, variance, sum(run.dof for run in runs) - 1)
+    present = variances > 0
+    precisions = np.divide(1, variances, out=np.zeros_like(variances), where=present)
+    variance = 1 / precisions.sum(axis=0)
+    dof = np.array([run.dof for run in runs], float) @ present - (present.sum(axis=0) > 1)
+    return Estimate(voxels, (effects * precisions).sum(axis=0) * variance, variance, dof)

@@ -1,10 +1,16 @@
-"""Least squares between people, with a variance for each group."""
+"""Least squares between people, with a variance for each group, where different people have data at different voxels.
 
-from dataclasses import dataclass
+A voxel's statistic depends on its values only through their projection on one basis, and each group's sum of squares.
+That holds whoever is missing, so one matrix product serves all voxels. Only small matrices differ between them.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import null_space, orth
+
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -15,27 +21,19 @@ class GroupModel:
     contrast: np.ndarray  # (column,)
     variance_group: np.ndarray  # (person,) 0, 1, ...
 
+    def scaled(self, scales: np.ndarray) -> "GroupModel":
+        """For weighted least squares, on values that are multiplied by the same roots of people's weights."""
+        return replace(self, design=self.design * scales[:, None])
+
     @cached_property
     def weights(self) -> np.ndarray:
-        """The effect is this combination of people."""
+        """Where all have data, the effect is this combination of people."""
         return self.contrast @ np.linalg.pinv(self.design)
 
     @cached_property
-    def basis(self) -> np.ndarray:
+    def design_basis(self) -> np.ndarray:
         """Orthonormal, of shape (person, rank)."""
         return orth(self.design)
-
-    @cached_property
-    def null_basis(self) -> np.ndarray:
-        """The same for the model in which the contrast is zero."""
-        design = self.design @ null_space(self.contrast[None])
-        return orth(design) if design.size else design
-
-    def residuals(self, values: np.ndarray) -> np.ndarray:
-        return _residuals(values, self.basis)
-
-    def null_residuals(self, values: np.ndarray) -> np.ndarray:
-        return _residuals(values, self.null_basis)
 
     @cached_property
     def membership(self) -> np.ndarray:
@@ -43,29 +41,112 @@ class GroupModel:
         return np.eye(self.variance_group.max() + 1)[self.variance_group]
 
     @cached_property
-    def dofs(self) -> np.ndarray:
-        return (1 - (self.basis**2).sum(axis=1)) @ self.membership
+    def basis(self) -> np.ndarray:
+        """Orthonormal, of shape (person, axis). It spans the design, and each axis lies within one variance group."""
+        return np.hstack([orth(self.design_basis * own[:, None], _ROUNDING) for own in self.membership.T])
 
     @cached_property
-    def variance_weights(self) -> np.ndarray:
-        """The effect's variance is this combination of the groups' residual sums of squares."""
-        return self.weights**2 @ self.membership / self.dofs
+    def axis_membership(self) -> np.ndarray:
+        """Shape (axis, group)."""
+        return np.rint(self.basis.T**2 @ self.membership)
+
+    @property
+    def dof(self) -> int:
+        return len(self.design) - self.design_basis.shape[1]
 
     @property
     def is_estimable(self) -> bool:
-        return np.allclose(self.weights @ self.design, self.contrast) and bool(
-            self.dofs.min() > 0.5 and self.dofs.sum() > 1 - 1e-6
+        everyone = Subsets(self, np.ones((1, len(self.design)), bool))
+        return np.allclose(self.weights @ self.design, self.contrast) and bool(everyone.estimable[0])
+
+
+class Subsets:
+    """A model, solved for each set of people that some voxel has. `which` arguments give each voxel's set."""
+
+    def __init__(self, model: GroupModel, present: np.ndarray) -> None:
+        """`present` has shape (set, person)."""
+        self.model, self.present = model, present
+        basis, axes, counts = model.basis, model.axis_membership, present.astype(float)
+        products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+        self.gram = (counts @ products).reshape(len(present), len(axes), len(axes))
+        self.fitter = self._fitter(basis.T @ model.design_basis)
+        target = model.weights @ basis
+        self.effect_weights = self.fitter @ target  # (set, axis)
+        reached = _times(self.gram, self.effect_weights)
+        shares = (self.effect_weights * reached) @ axes
+        self.dofs = counts @ model.membership - np.einsum("sab,sab->sa", self.fitter, self.gram) @ axes  # (set, group)
+        needed = shares > _ROUNDING * (target @ target)
+        error = np.abs((reached - target) @ basis.T @ model.design_basis).max(axis=1)
+        self.estimable = (
+            (error < 1e-6 * np.linalg.norm(target))
+            & ((self.dofs > 0.5) | ~needed).all(axis=1)
+            & (self.dofs.sum(axis=1) > 1 - 1e-6)
         )
+        self.dofs = np.maximum(self.dofs, 0.5)
+        self.effect_weights *= self.estimable[:, None]
+        # The effect's variance is this combination of the groups' residual sums of squares.
+        self.variance_weights = shares / self.dofs * needed * self.estimable[:, None]
 
-    def statistics(self, values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Effect, variance and Satterthwaite's degrees of freedom, for arrays of shape (voxel, person)."""
-        parts = (residuals**2 @ (self.membership * self.variance_weights).astype(values.dtype)).astype(float)
-        variance = parts @ np.ones(len(self.dofs))
-        dof = np.divide(variance**2, parts**2 @ (1 / self.dofs), out=np.ones(len(values)), where=variance > 0)
-        return values @ self.weights.astype(values.dtype), variance, dof
+    @classmethod
+    def of(cls, model: GroupModel, values: np.ndarray) -> tuple["Subsets", np.ndarray]:
+        """The sets in values of shape (voxel, person), which are NaN without data, and each voxel's set."""
+        present = np.isfinite(values)
+        gaps = np.flatnonzero(~present.all(axis=1))
+        packed = np.ascontiguousarray(np.packbits(present[gaps], axis=1))
+        _, first, inverse = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+        which = np.zeros(len(values), np.intp)
+        which[gaps] = 1 + inverse
+        return cls(model, np.vstack([np.ones(values.shape[1], bool), present[gaps[first]]])), which
+
+    def statistics(
+        self, projections: np.ndarray, squares: np.ndarray, which: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Effect, variance and Satterthwaite's degrees of freedom. The variance is 0 where there is no test.
+
+        `projections` (voxel, axis) are on the model's basis, and `squares` (voxel, group) are sums of squared values.
+        """
+        fitted = _times(self.fitter[which], projections)
+        left = squares - (fitted * (2 * projections - _times(self.gram[which], fitted))) @ self.model.axis_membership
+        parts = self.variance_weights[which] * left * (left > _ROUNDING * squares)
+        variance, spread = np.einsum("vg->v", parts), np.einsum("vg,vg->v", parts, parts / self.dofs[which])
+        dof = np.divide(variance**2, spread, out=np.ones(len(which)), where=spread > 0)
+        return np.einsum("va,va->v", self.effect_weights[which], projections), variance, dof
+
+    def fitted(self, values: np.ndarray, which: np.ndarray, null: bool = False) -> np.ndarray:
+        """Everyone's fitted value, under the model or under its null. `values` are 0 without data."""
+        fitter, basis = self._null_fitter if null else self.fitter, self.model.basis
+        return _times(fitter[which], values @ basis) @ basis.T
+
+    def residuals(self, values: np.ndarray, which: np.ndarray, null: bool = False) -> np.ndarray:
+        """They are 0 without data."""
+        present = self.present[which]
+        values = np.where(present, values, np.float64(0))
+        return (values - self.fitted(values, which, null)) * present
+
+    def screens(self, t: np.ndarray) -> np.ndarray:
+        """For each set, the matrix M such that |statistic| > t just where u'Mu > t² variance_weights @ squares.
+
+        u are the projections. The right side is the same under every flip of signs.
+        """
+        on_axes = (t[:, None] ** 2 * self.variance_weights @ self.model.axis_membership.T)[:, :, None]
+        explained = on_axes * self.fitter
+        effect = self.effect_weights[:, :, None] * self.effect_weights[:, None]
+        return effect + explained + explained.mT - self.fitter @ (on_axes * self.gram) @ self.fitter
+
+    @cached_property
+    def _null_fitter(self) -> np.ndarray:
+        model = self.model
+        return self._fitter(model.basis.T @ model.design_basis @ null_space([model.weights @ model.design_basis]))
+
+    def _fitter(self, design: np.ndarray) -> np.ndarray:
+        """Shape (set, axis, axis): from projections to the fit of an orthonormal design, both on the model's basis."""
+        if not design.size:
+            return np.zeros_like(self.gram)
+        information, directions = np.linalg.eigh(design.T @ self.gram @ design)
+        inverse = np.divide(1, information, out=np.zeros_like(information), where=information > _ROUNDING)
+        directions = design @ directions
+        return directions * inverse[:, None] @ directions.mT
 
 
-def _residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Through the thin basis: a matrix of people by people would cost their square."""
-    basis = basis.astype(values.dtype)
-    return values - values @ basis @ basis.T
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("vab,vb->va", matrices, vectors)

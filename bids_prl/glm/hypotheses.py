@@ -1,6 +1,5 @@
 """The tests that a cohort allows: a combination of each person's sessions, and then a test between people."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +8,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from bids_prl.cohort import Cohort, Comparison
+from bids_prl.cohort import Cohort
 from bids_prl.glm.group import GroupModel
+from bids_prl.glm.labels import camel, capital, cell_labels, effect_label
 
 Groups = tuple[tuple[str, ...], ...]
 
@@ -72,14 +72,14 @@ def families(cohort: Cohort, parameters: pd.DataFrame | None = None, unadjusted:
     each, differences = list(_each_group(people, cells)), list(_differences(people, cells))
     tests = [Hypothesis("mean", "The mean over everyone", everyone, (1.0,)), *each, *differences]
     for name, column in _covariate_slopes(people):
-        tests.append(Hypothesis(_camel(name), f"The slope of {name}, within groups", cells, slope=column))
+        tests.append(Hypothesis(camel(name), f"The slope of {name}, within groups", cells, slope=column))
     for name, column in ({} if parameters is None else parameters).items():
-        label = _camel(name)
+        label = camel(name)
         tests.append(Hypothesis(label, f"The slope of {name}, within groups", cells, slope=column))
         tests += [
             replace(
                 test,
-                label=f"{label}By{_capital(test.label)}",
+                label=f"{label}By{capital(test.label)}",
                 description=f"{test.description}, in the slope of {name}",
                 slope=column,
             )
@@ -90,15 +90,15 @@ def families(cohort: Cohort, parameters: pd.DataFrame | None = None, unadjusted:
             tests.append(Hypothesis(f"{label}Unadjusted", text, everyone, slope=column))
     result = [Family("the mean of sessions", None, tests)]
     for effect in conditions.effects():
-        label = _effect_label(effect)
+        label = effect_label(effect, conditions)
         tests = [
             Hypothesis(label, f"{effect.name}, with groups weighted equally", cells, (1 / len(cells),) * len(cells)),
             *(
-                replace(t, label=f"{label}In{_capital(t.label)}", description=f"{effect.name}: {t.description}")
+                replace(t, label=f"{label}In{capital(t.label)}", description=f"{effect.name}: {t.description}")
                 for t in each
             ),
             *(
-                replace(t, label=f"{label}By{_capital(t.label)}", description=f"{effect.name}: {t.description}")
+                replace(t, label=f"{label}By{capital(t.label)}", description=f"{effect.name}: {t.description}")
                 for t in differences
             ),
         ]
@@ -118,17 +118,18 @@ def _members(people: Cohort) -> Groups:
 
 def _each_group(people: Cohort, cells: Groups) -> Iterator[Hypothesis]:
     if len(cells) > 1:
-        for (name, levels), members in zip(people.cells.iterrows(), cells, strict=True):
-            yield Hypothesis(_cell_label(levels), f"The mean of group {name}", (members,), (1.0,))
+        for (name, label), members in zip(cell_labels(people).items(), cells, strict=True):
+            yield Hypothesis(label, f"The mean of group {name}", (members,), (1.0,))
 
 
 def _differences(people: Cohort, cells: Groups) -> Iterator[Hypothesis]:
-    for (i, (a, levels_a)), (j, (b, levels_b)) in combinations(enumerate(people.cells.iterrows()), 2):
-        label = f"{_cell_label(levels_a)}Minus{_cell_label(levels_b)}"
-        yield Hypothesis(label, f"Group {a} minus group {b}", (cells[i], cells[j]), (1.0, -1.0))
+    for (i, (a, label_a)), (j, (b, label_b)) in combinations(enumerate(cell_labels(people).items()), 2):
+        yield Hypothesis(f"{label_a}Minus{label_b}", f"Group {a} minus group {b}", (cells[i], cells[j]), (1.0, -1.0))
     for effect in people.effects() if len(people.factors) > 1 else ():
         used = np.flatnonzero(effect.weights)
-        yield Hypothesis(_effect_label(effect), effect.name, tuple(cells[i] for i in used), tuple(effect.weights[used]))
+        yield Hypothesis(
+            effect_label(effect, people), effect.name, tuple(cells[i] for i in used), tuple(effect.weights[used])
+        )
 
 
 def _covariate_slopes(people: Cohort) -> Iterator[tuple[str, pd.Series]]:
@@ -139,27 +140,6 @@ def _covariate_slopes(people: Cohort) -> Iterator[tuple[str, pd.Series]]:
             yield name, table[name]
         elif table[name].nunique() == 2:
             yield f"{name} {table[name].max()}", table[name] == table[name].max()
-
-
-def _cell_label(levels: pd.Series) -> str:
-    return _plain("".join(level if level[0].isalpha() else f"{factor}{level}" for factor, level in levels.items()))
-
-
-def _effect_label(effect: Comparison) -> str:
-    labels = [f"{_camel(factor)}{_capital(_plain(a))}Minus{_capital(_plain(b))}" for factor, a, b in effect.terms]
-    return "By".join([labels[0], *map(_capital, labels[1:])])
-
-
-def _plain(text: str) -> str:
-    return re.sub("[^A-Za-z0-9]", "", text)[:24]
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
-def _camel(name: str) -> str:
-    return _plain(re.sub("[^A-Za-z0-9]+(.)", lambda match: match[1].upper(), name))
 
 
 def _with_distinct_labels(result: list[Family]) -> list[Family]:

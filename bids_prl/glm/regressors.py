@@ -12,7 +12,7 @@ from bids_prl.errors import UsageError, listed, suggestion
 from bids_prl.options import Match
 from bids_prl.values import Condition, matches
 
-_LEVELS = {"trial_type": ["win", "loss", "missed"], "this_choice": ["stay", "shift", "none"]}
+_LEVELS = {"trial_type": ["win", "loss", "missed", "forced"], "this_choice": ["stay", "shift", "none"]}
 _LEVELS["next_choice"] = _LEVELS["this_choice"]
 
 
@@ -32,8 +32,8 @@ class Regressor:
     """The modulator is multiplied by this."""
     offset: float = 0.0
     """And then this is added."""
-    centre: bool = True
-    """Subtract the modulator's mean over the run's modelled trials."""
+    centre: bool | float = True
+    """Subtract the modulator's mean over the run's modelled trials. A number is subtracted in every run instead."""
 
     @property
     def columns(self) -> list[str]:
@@ -69,8 +69,10 @@ def events_of(regressor: Regressor, trials: pd.DataFrame, start: float, end: flo
     trials, heights = trials[keep], np.ones(keep.sum())
     if regressor.modulator and len(trials):
         heights = regressor.offset + regressor.scale * trials[regressor.modulator].to_numpy(float)
-        if regressor.centre:
+        if regressor.centre is True:
             heights = heights - heights.mean() if np.ptp(heights) > 0 else np.zeros(len(trials))
+        else:
+            heights = heights - regressor.centre
     duration = trials[regressor.duration] if isinstance(regressor.duration, str) else regressor.duration
     return pd.DataFrame({"onset": trials[regressor.onset], "duration": duration, "modulation": heights}, dtype=float)
 

@@ -7,12 +7,12 @@ import pandas as pd
 
 from bids_prl.errors import DataError
 from bids_prl.glm.collinearity import Collinearity, Weights, contrast_vector
+from bids_prl.glm.design import MIN_DOF
 from bids_prl.glm.estimates import Estimate
 from bids_prl.glm.noise import NoiseModel, noise_bins
 from bids_prl.glm.series import Series
 from bids_prl.voxels import blocks
 
-MIN_DOF = 10
 _VOXELS_AT_ONCE = 128
 _ROUNDING = 1e-14
 

@@ -1,10 +1,14 @@
 """One contrast's maps, for every session of a cohort."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from bids_prl.glm.group import GroupModel
+from bids_prl.glm.group_fit import GroupFit, fit_group
+from bids_prl.glm.quality import MapQuality
 from bids_prl.voxels import Voxels
 
 
@@ -13,22 +17,56 @@ class Sample:
     sessions: pd.DataFrame  # participant_id, and `condition`: the session's cell of the within factors
     voxels: Voxels
     effects: np.ndarray  # (voxel, session), NaN without data
-    variances: np.ndarray | None = None
+    variances: np.ndarray  # from the first level, and NaN at the same places
 
-    def by_person(self, weights: pd.Series | None) -> tuple[list[str], np.ndarray, np.ndarray | None]:
-        """Those who have every weighted condition, and their effects and variances, of shape (voxel, person).
+    def by_person(self, weights: pd.Series | None) -> "People":
+        """Those who have every weighted condition. Without weights, the conditions that a person has are averaged.
 
-        Sessions of one condition are averaged. Without weights, so are the conditions that a person has.
+        So are sessions of one condition. An average is over what has data at each voxel.
         """
-        people, effects, variances = [], [], []
+        people, maps = [], []
         for person, own in self.sessions.reset_index(drop=True).groupby("participant_id", sort=False):
-            counts = own["condition"].value_counts()
-            wanted = pd.Series(1 / len(counts), counts.index) if weights is None else weights[weights != 0]
-            if wanted.index.isin(counts.index).all():
-                shares = own["condition"].map(wanted / counts).dropna().astype(np.float32)
-                people.append(str(person))
-                effects.append(self.effects[:, shares.index] @ shares.to_numpy())
-                if self.variances is not None:
-                    variances.append(self.variances[:, shares.index] @ shares.to_numpy() ** 2)
+            conditions = {
+                condition: _mean([(self.effects[:, i], self.variances[:, i]) for i in rows.index])
+                for condition, rows in own.groupby("condition")
+            }
+            if weights is None:
+                maps.append(_mean(list(conditions.values())))
+            elif (wanted := weights[weights != 0].astype(np.float32)).index.isin(conditions).all():
+                effects, variances = np.swapaxes([conditions[name] for name in wanted.index], 0, 1)
+                maps.append((wanted.to_numpy() @ effects, wanted.to_numpy() ** 2 @ variances))
+            else:
+                continue
+            people.append(str(person))
         shape = len(people), len(self.voxels)
-        return people, np.reshape(effects, shape).T, None if self.variances is None else np.reshape(variances, shape).T
+        return People(people, *(np.reshape([own[part] for own in maps], shape).T for part in (0, 1)))
+
+
+@dataclass(frozen=True)
+class People:
+    """One map a person."""
+
+    names: list[str]
+    effects: np.ndarray  # (voxel, person), NaN without data
+    variances: np.ndarray
+
+    @cached_property
+    def quality(self) -> MapQuality:
+        return MapQuality.of(self.effects, self.variances)
+
+    def fit(self, names: list[str], model: GroupModel, voxels: Voxels, mixed: bool, downweight: bool) -> GroupFit:
+        """The model of these people."""
+        place = {name: i for i, name in enumerate(self.names)}
+        columns = [place[name] for name in names]
+        variances = self.variances[:, columns] if mixed else None
+        weights = self.quality.weights[columns] if downweight else None
+        return fit_group(model, self.effects[:, columns], voxels, variances, weights)
+
+
+def _mean(maps: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    if len(maps) == 1:
+        return maps[0]
+    effects, variances = np.swapaxes(maps, 0, 1)
+    counts = np.isfinite(effects).sum(axis=0, dtype=np.float32)
+    counts[counts == 0] = np.nan
+    return np.nansum(effects, axis=0) / counts, np.nansum(variances, axis=0) / counts**2

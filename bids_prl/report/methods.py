@@ -143,12 +143,17 @@ def _first_level(group: Record) -> Iterator[str]:
     if group["Uncentred"]:
         yield f"The modulators of {_and(group['Uncentred'])} were not centred, so they include the mean response to"
         yield "their events and inflate each other's variance."
+    yield from (f"{name} was centred on {centre:g} for everyone." for name, centre in group.get("Centres", {}).items())
     if group["UsesValues"]:
         source = "one parameter set for the whole cohort" if group["CohortValues"] else "each participant's own fit"
         yield f"Modulators came from {source}."
     yield f"Regressors were convolved with the {_WORDS[options['hrf']]} response"
     yield "and its time derivative" * options["derivative"]
     yield f"and were not orthogonalised. Nuisance terms were {_and([*options['confounds'], drift])}."
+    if options.get("spikes"):
+        yield "Each volume with FD > 0.5 mm or standardised DVARS > 1.5 had a regressor of its own."
+    if any("comp" in name.lower() for name in options["confounds"]):
+        yield "CompCor components came with fMRIPrep's cosines."
     yield f"Runs were {_WORDS[options['noise']]}, fitted with nilearn (Abraham et al. 2014), and combined within"
     yield "sessions by precision-weighted fixed effects."
 
@@ -157,7 +162,12 @@ def _group_level(group: Record, cohort: Cohort) -> Iterator[str]:
     options = group["Settings"]
     adjusted = f", adjusting for {_and(cohort.covariates)}" * bool(cohort.covariates)
     yield f"Group tests used {_WORDS[options['estimator']].format(**options)}{adjusted}, at voxels covered in"
-    yield f"{options['coverage']:.0%} of participants."
+    yield f"at least {options['coverage']:.0%} of participants; those without data at a voxel were left out there."
+    if group.get("Resampled"):
+        yield f"The maps of {len(group['Resampled'])} sessions were resampled trilinearly to the others' grid."
+    if options.get("noisy") == "downweight" and options["estimator"] != "mixed":
+        yield "A map whose standard errors, or distance from the cohort's median map, were far above the typical"
+        yield "participant's was weighted by the inverse square of that ratio."
     yield "Effects of conditions were tested on each participant's own contrast of sessions." * bool(cohort.within)
     yield f"Clusters were {options['connectivity']}-connected voxels of one sign with |Z| > {options['cluster_z']:g}."
     yield f"Their {options['statistic']} was corrected by {_WORDS[options['correction']].format(**options)}, at"

@@ -22,6 +22,7 @@ from bids_prl.report.page import Page
 from bids_prl.study import Study
 
 _MUCH_CLIPPING = 0.05
+_NOTABLY_FEWER, _NOTABLY_UNTESTED = 0.01, 0.1  # of a region; an atlas reaches a little beyond any brain mask
 _FIGURES_AT_MOST = 120  # keeps the page quick to open
 
 
@@ -30,7 +31,7 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
     page, model = Page(f"task-{results.task}"), results.model
     tables = {
         name: results.cohort_table(name)
-        for name in ("measures", "exclusions", "demographics", "anova", "comparison", "pairs", "confusion")
+        for name in ("measures", "flags", "exclusions", "demographics", "anova", "comparison", "pairs", "confusion")
     }
     own = ("population", "differences", "checks", "recovery", "recovered", "desc-agents_summary", "anova")
     tables |= {f"model_{name}".replace("-", "_"): results.cohort_table(name, model) if model else None for name in own}
@@ -63,7 +64,6 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
     for name in {"measures", "parameters", "checks"} & drawings.keys() if len(cohort.factors) > 1 else ():
         drawings[name].supxlabel("/".join(cohort.factors), size=9)
     imaging = _imaging(results, page, cohort)
-    flagged = measures.dropna(subset="engagement")
     content = {
         "task": results.task,
         "model": model,
@@ -72,12 +72,11 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
         "analysed": analysed,
         "factors": cohort.factors,
         "objective": study.fit.objective,
-        "flagged": flagged.filter(["participant_id", "session", "win_stay", "failed_reversals", "engagement"]),
         "tables": tables,
         "figures": {name: page.drawing(name, figure) for name, figure in drawings.items()},
         "imaging": imaging,
         "findings": _findings(tables),
-        "attention": [*results.fit.details["Caveats"], *_attention(tables, flagged, imaging)],
+        "attention": [*results.fit.details["Caveats"], *_attention(tables, imaging)],
         "methods": methods_text(study, results, cohort, comparison, imaging and imaging["record"]),
         "people": people,
     }
@@ -103,24 +102,45 @@ def _findings(tables: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _attention(tables: dict[str, Any], flagged: pd.DataFrame, imaging: dict[str, Any] | None) -> Iterator[str]:
+def _attention(tables: dict[str, Any], imaging: dict[str, Any] | None) -> Iterator[str]:
     exclusions, checks = tables["exclusions"], tables["model_checks"]
     if len(people := exclusions["participant_id"].dropna().unique()):
         yield f"Left out in whole or in part (see Participants): {listed(people)}."
     if skipped := exclusions["participant_id"].isna().sum():
-        yield f"{skipped} tests could not be run (see Participants)."
-    if len(flagged):
-        yield f"Possibly not engaged with the task: {listed(flagged['participant_id'].unique())}."
+        yield f"{skipped} tests could not be run, in whole or in part (see Participants)."
+    for meaning, flagged in tables["flags"].groupby("meaning", sort=False):
+        yield f"{meaning} (see Participants): {listed(flagged['participant_id'].unique())}."
     if (clipped := tables["comparison"].get("clipped", pd.Series(0.0)).max()) > _MUCH_CLIPPING:
         yield f"Up to {clipped:.0%} of a parameter's draws were clipped to a bound. The link scale avoids that."
     if checks is not None and (outside := ~checks["observed"].between(checks["low"], checks["high"])).mean() > 0.25:
         yield f"The model misses {outside.sum()} of {len(checks)} predictive checks, so it fits behaviour only in part."
     if imaging and imaging["unequal"]:
         yield "Groups of unequal size share one variance in the imaging tests. If theirs differ, errors far exceed 5%."
-    if imaging and len(moved := imaging["moved"]):
-        yield f"Much motion in {len(moved)} runs, of {listed(moved['participant_id'].unique())}."
+    if imaging:
+        yield from _coverage_notes(imaging["coverage"], imaging["record"])
     if imaging and len(high := imaging["inflation"].query(f"largest > {HIGH_INFLATION}")["contrast"]):
         yield f"Estimated poorly, with variance inflation above {HIGH_INFLATION} in some runs: {listed(high)}."
+
+
+def _coverage_notes(coverage: pd.DataFrame, record: dict[str, Any]) -> Iterator[str]:
+    for column, words in (
+        ("untested", "Mostly not tested, for lack of data"),
+        ("fewer", "Mostly tested in fewer people"),
+    ):
+        if len(regions := coverage.sort_values(column, ascending=False).query(f"{column} > 0.5")["region"]):
+            yield f"{words} (see Coverage): {listed(regions)}."
+    if resampled := record.get("Resampled"):
+        yield f"On another grid, and resampled to the others': {listed(resampled)}."
+
+
+def _coverage(results: Results, prefix: str) -> pd.DataFrame:
+    """The regions that are notably short of everyone, each in its worst contrast."""
+    table = results.table(f"{prefix}_coverage.tsv")
+    if table is None:
+        return pd.DataFrame(columns=["region", "fewer", "untested"])
+    worst = table.astype({"region": "str"}).sort_values("everyone", kind="stable").drop_duplicates("region")
+    notable = (worst["fewer"] > _NOTABLY_FEWER) | (worst["untested"] > _NOTABLY_UNTESTED)
+    return worst[notable | ((worst["region"] == "whole brain") & (worst["everyone"] < 1))].drop(columns="contrast")
 
 
 def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | None:
@@ -153,7 +173,7 @@ def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | N
         "tests": tests,
         "contrasts": contrasts,
         "people": runs["participant_id"].nunique(),
-        "moved": runs[runs["flagged"].eq(True)].filter(["participant_id", "run", "mean_fd", "moved"]),
+        "coverage": _coverage(results, prefix),
         "motion": page.drawing(
             "motion",
             figures.by_cell(motion, ["mean FD (mm)", "share of volumes with motion"], list(people.cells.index)),

@@ -21,7 +21,7 @@ _RUNS_IN_A_FIGURE = 12
 def person_page(
     results: Results, person: str, trials: pd.DataFrame, summary: dict[str, Any], sessions: dict[str, Record]
 ) -> Files:
-    """`summary` has this person's `measures`, `parameters` and `exclusions`."""
+    """`summary` has this person's `flags`, `measures`, `parameters` and `exclusions`."""
     page, runs = Page(f"{person}_task-{results.task}"), []
     for key, own in trials.groupby("run", sort=False):
         table = results.fit.table(names.trial_table(str(key))) if results.model else own

@@ -18,9 +18,8 @@ from bids_prl.fitting.hierarchical_fit import HierarchicalFit
 from bids_prl.fitting.stan_program import stan_data, stan_program
 from bids_prl.fitting.summaries import posterior_tree
 from bids_prl.fitting.trialwise import PROBABILITIES, Regressors
-from bids_prl.glm.default_designs import feedback_is_apart
 from bids_prl.learner_choice import choose_learners, load_learners, method_of, source_of
-from bids_prl.learners import Learner, write_out
+from bids_prl.learners import LEARNERS, Learner, write_out
 from bids_prl.stages.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -47,7 +46,21 @@ class CohortFit:
     def recipe(self) -> list[Any]:
         """What a fit depends on besides its data and options. Point estimates involve no randomness."""
         sampler = [self.method.engine, self.method.sampling.seed] if self.pooled else []
-        return [*map(self._source, self.learners), *sampler, __version__]
+        return [*map(self._source, self.learners), *sampler, vars(self.inputs.facts), __version__]
+
+    def check(self) -> None:
+        for learner in self.learners:
+            if learner not in LEARNERS.values():
+                self.fitter.likelihood(learner)
+
+    def candidate_names(self) -> tuple[list[str], list[str]]:
+        """The parameters and the trial-wise values of the models that could give the regressors."""
+        learners = [learner for learner in self.learners if self.options.regressors in (None, learner.name)]
+        parameters = [name for learner in learners for name in learner.parameter_names]
+        return parameters, [name for learner in learners for name in self._values(learner)]
+
+    def _values(self, learner: Learner) -> list[str]:
+        return [*dict(write_out(learner, self.fitter.choices.options).values), *PROBABILITIES]
 
     def write(self, writer: FitWriter, identity: Mapping[str, Any]) -> None:
         inputs, task, stamp = self.inputs, self.inputs.task, {"FitHash": identity["FitHash"]}
@@ -71,17 +84,16 @@ class CohortFit:
         for suffix, table in (tables | {"exclusions": exclusion_table(exclusions)}).items():
             if table is not None:
                 writer.add(table_files(names.cohort_table(task, suffix), table, stamp))
-        apart = feedback_is_apart(inputs.trials)
         details = {
             **identity,
             "Model": model,
-            "Values": [*dict(write_out(winner.learner, winner.choices.options).values), *PROBABILITIES]
-            if winner
-            else [],
+            "Values": self._values(winner.learner) if winner else [],
             "Priors": list(map(vars, winner.learner.parameters)) if winner else [],
             "Usable": list(regressors),
             "Caveats": ranking.caveats,
-            "FeedbackApart": apart,
+            "FeedbackApart": inputs.facts.feedback_apart,
+            "ResponseTime": inputs.facts.response_time,
+            "ForcedContexts": inputs.facts.forced_contexts,
             "Engine": self.method.engine,
             "Seed": self.method.sampling.seed,
             "Settings": inputs.job.study.model_dump(include={"events", "cohort", "fit"}),
@@ -96,7 +108,6 @@ class CohortFit:
             recipe = [
                 self._source(winner.learner),
                 self.options.model_dump(include={"reset", "objective", "erratic"}),
-                apart,
                 __version__,
             ]
             details["OwnHashes"] = {person: digest(trials, recipe) for person, trials in inputs.trial_hashes.items()}

@@ -11,7 +11,8 @@ from bids_prl.behavior.measures import TESTED
 from bids_prl.dataset.participants import present_columns, read_columns, session_order
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, digest, table_files, tsv_text
-from bids_prl.errors import DataError, listed
+from bids_prl.errors import DataError
+from bids_prl.flags import announce_flags
 from bids_prl.stages.inputs import Inputs
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class Conventional:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, root, options = inputs, inputs.job.bids_dir, inputs.job.study.behavior
         self.sessions = inputs.sessions
-        extra = read_columns(root, self.sessions, [], options.extra, inputs.job.study.cohort.by_session, complete=False)
+        extra = read_columns(root, self.sessions, [], options.extra, inputs.job.study.cohort, complete=False)
         for name in options.extra:
             if name in inputs.measures or not pd.api.types.is_numeric_dtype(extra[name]):
                 raise DataError(
@@ -46,8 +47,7 @@ class Conventional:
         from bids_prl.behavior.demographics import describe_groups
 
         inputs, output = self.inputs, self.inputs.job.output
-        if len(flagged := inputs.measures.dropna(subset="engagement")["participant_id"].unique()):
-            log.warning("Possibly not engaged (see the engagement column of the measures): %s", listed(flagged))
+        announce_flags(inputs.flags)
         record = names.cohort_record(inputs.task, "conventional")
         if not output.is_current(record, self.key):
             people = inputs.cohort.by_person()
@@ -73,7 +73,9 @@ class Conventional:
         columns = {}
         for name in present_columns(root, _USUAL_DEMOGRAPHICS) if asked is None else asked:
             try:
-                columns[name] = read_columns(root, people, [], [name], complete=False)[name]
+                columns[name] = read_columns(root, people, [], [name], self.inputs.job.study.cohort, complete=False)[
+                    name
+                ]
             except DataError as error:
                 if asked:
                     raise

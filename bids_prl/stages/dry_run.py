@@ -3,63 +3,53 @@
 from collections.abc import Iterator
 
 from bids_prl.behavior.choices import count_options
-from bids_prl.dataset.draft import draft_description
-from bids_prl.dataset.fmriprep import locate_fmriprep
+from bids_prl.dataset.draft import describe_columns, draft_description
 from bids_prl.dataset.runs import find_runs
 from bids_prl.dataset.tables import read_table
 from bids_prl.derivatives import names
 from bids_prl.errors import DataError, listed
-from bids_prl.glm.default_designs import feedback_is_apart
 from bids_prl.glm.hypotheses import families
-from bids_prl.stages.behavior import planned_fit, require_named_model
-from bids_prl.stages.conventional import Conventional
-from bids_prl.stages.group_plan import Anatomy
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
-from bids_prl.stages.scan_plan import plan_sessions
+from bids_prl.stages.plan import plan_level
 
-_FILES_SAMPLED = 12
+_FILES_SAMPLED = 24
 
 
-def dry_run(level: str, job: Job) -> Iterator[str]:
-    """Lines of text. Those before a fault are given first, as they often explain it."""
-    runs = find_runs(job.bids_dir, job.study.task, job.study.events, job.participants)
-    tables = [read_table(run.path) for run in runs[:: 1 + len(runs) // _FILES_SAMPLED]]
+def dry_run(level: str, job: Job, described: bool) -> Iterator[str]:
+    """Lines of text. Those before a fault are given first, as they often explain it.
+
+    A study that is `described` already gets no draft, which could be saved over that description.
+    """
     try:
         inputs = read_inputs(job, job.sees_cohort(level))
     except DataError:
-        yield draft_description(tables, runs[0].entities["task"])
+        runs = find_runs(job.bids_dir, job.study.task, job.study.events, job.participants)[0]
+        tables = [read_table(run.path) for run in runs[:: 1 + len(runs) // _FILES_SAMPLED]]
+        yield describe_columns(tables)
+        if not described:
+            yield "\n" + draft_description(tables, runs[0].entities["task"])
         raise
-    yield from _trials(inputs)
-    inputs.check()
-    if level != "participant":
-        Conventional(inputs)
+    if inputs.runs:
+        yield from _trials(inputs)
+    plan = plan_level(level, inputs)
     yield "\nWork"
-    fit = None
     if job.fit_dir:
         yield f"  fit         taken from {job.fit_dir}"
     else:
-        work, _, fit = planned_fit(inputs)
-        state = "up to date" if fit.exists else "to be made"
-        models = ", ".join(learner.name for learner in work.learners)
-        yield f"  fit         {state}: {models} (pooling: {work.method.pooling})"
+        models = f": {', '.join(plan.models)}" if plan.models else ""
+        yield f"  fit         {'up to date' if plan.fit else 'to be made'}{models} (pooling: {job.study.fit.pooling})"
     if level == "behavior":
         return
-    require_named_model(job)
     if level != "group":
-        space, sessions = plan_sessions(inputs, locate_fmriprep(job.bids_dir, job.derivatives))
+        fit, sessions = plan.fit, plan.sessions
         scans = [scan for session in sessions for scan in session.scans]
-        done = [
-            s
-            for s in sessions
-            if fit and fit.exists and job.output.is_current(names.glm_record(s.prefix), s.key(job, fit))
-        ]
+        done = [s for s in sessions if fit and job.output.is_current(names.glm_record(s.prefix), s.key(inputs, fit))]
         yield f"  first level {len(sessions) - len(done)} sessions to analyse, {len(done)} up to date"
-        yield f"  images      {len(scans)} in {space}; TR {listed(sorted({scan.repetition_time for scan in scans}))} s"
+        repetition_times = listed(sorted({scan.repetition_time for scan in scans}))
+        yield f"  images      {len(scans)} in {plan.space}; TR {repetition_times} s"
         yield from (f"              {scan.run.path.name} with {scan.bold.name}" for scan in scans[:3])
-        if level == "all":
-            Anatomy.of(job.study, space)
-    for name, design in job.study.first_level.designs_in_use(feedback_is_apart(inputs.trials)).items():
+    for name, design in inputs.designs.items():
         yield f"  design      {name}: {', '.join(design.contrasts)}"
     if level != "participant":
         tests = [test.label for family in families(inputs.cohort) for test in family.hypotheses]
@@ -76,7 +66,7 @@ def _trials(inputs: Inputs) -> Iterator[str]:
     yield f"Task {inputs.task}"
     yield f"  people      {trials['participant_id'].nunique()}: {listed(f'{cell} {n}' for cell, n in sizes.items())}"
     yield f"  runs        {trials['run'].nunique()}, in {len(inputs.sessions)} sessions"
-    missed, won = trials["choice"].isna().sum(), trials["outcome"].sum()
+    missed, won = trials["trial_type"].eq("missed").sum(), trials["outcome"].sum()
     yield f"  trials      {len(trials)}, of which {missed} missed and {won:.0f} won"
     yield f"  options     {count_options(trials)}: {listed(sorted(trials['choice'].dropna().unique()))}"
     if "context" in trials:

@@ -27,10 +27,11 @@ class GroupFiles:
     people: Cohort
     parameters: pd.DataFrame
 
-    def of_contrast(self, contrast: str, sample: Sample) -> Files:
-        """The mask, and everyone's mean effect in each region."""
+    def of_contrast(self, contrast: str, sample: Sample, counts: np.ndarray) -> Files:
+        """The mask, the people with data at each of its voxels, and everyone's mean effect in each region."""
         voxels, mask = sample.voxels, names.contrast_file(self.prefix, contrast, "mask.nii.gz")
         files = map_files(mask, np.ones(len(voxels)), voxels, self.stamp)
+        files |= map_files(names.statmap(self.prefix, contrast, "count"), voxels.take(counts), voxels, self.stamp)
         if self.anatomy.atlases:
             regions = self.anatomy.atlases[0].regions_at(voxels.coordinates()).rename("region")
             table = self._effects(sample, regions).assign(descriptive=False)

@@ -1,5 +1,6 @@
 """What the group level needs besides maps, read and checked before any long work."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from bids_prl.dataset.atlases import SmallVolume, cached_template, load_atlases
 from bids_prl.derivatives.formats import array_digest
 from bids_prl.errors import DataError, UsageError, suggestion
 from bids_prl.glm.default_designs import default_conjunctions
+from bids_prl.stages.inputs import Inputs
 from bids_prl.study import Study
 
 _NATIVE_SPACES = {"T1w", "T2w", "anat", "func", "boldref", "individual"}
@@ -45,10 +47,18 @@ class Anatomy:
         return [(array_digest(image.labels), image.affine.tolist(), list(image.names.items())) for image in images]
 
 
-def conjunctions_of(study: Study, feedback_apart: bool) -> dict[str, dict[str, Any]]:
+def require_two_people(inputs: Inputs, people: Iterable[str]) -> None:
+    if len(set(people)) < 2:
+        raise DataError(
+            f"{inputs.job.output.root}: the group level needs the maps of at least two people. Analyse more."
+        )
+
+
+def conjunctions_of(inputs: Inputs) -> dict[str, dict[str, Any]]:
+    study = inputs.job.study
     if study.group.conjunctions is None:
-        return {} if study.first_level.designs else default_conjunctions(feedback_apart)
-    known = [name for design in study.first_level.designs_in_use(feedback_apart).values() for name in design.contrasts]
+        return {} if study.first_level.designs else default_conjunctions(inputs.design_facts.feedback_apart)
+    known = [name for design in inputs.designs.values() for name in design.contrasts]
     for name, parts in study.group.conjunctions.items():
         if name.lower() in map(str.lower, known):
             raise UsageError(f"The conjunction {name} has the name of a contrast. Give it another.")
@@ -62,11 +72,15 @@ def conjunctions_of(study: Study, feedback_apart: bool) -> dict[str, dict[str, A
 def tested_parameters(study: Study, parameters: pd.DataFrame) -> pd.DataFrame:
     """By participant_id, averaged over sessions."""
     people = parameters.drop(columns="session", errors="ignore").groupby("participant_id").mean()
-    asked = list(people if study.group.parameters == ("all",) else study.group.parameters)
+    return people[parameter_names(study, list(people))]
+
+
+def parameter_names(study: Study, known: list[str]) -> list[str]:
+    asked = known if study.group.parameters == ("all",) else list(study.group.parameters)
     for name in asked:
-        if name not in people:
+        if name not in known:
             raise UsageError(
                 f"`parameters` under [group] lists {name}, which the regressors' model lacks. "
-                f"{suggestion(name, people)} Another model is named as `regressors` under [fit]."
+                f"{suggestion(name, known)} Another model is named as `regressors` under [fit]."
             )
-    return people[asked]
+    return asked

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bids_prl.clusters.correction import Correction, Noise, PValues, Search, conjunction, p_values_for
 from bids_prl.dataset.images import Image, read_mask
@@ -13,9 +14,11 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files
 from bids_prl.derivatives.output import Output
 from bids_prl.exclusions import Exclusion
-from bids_prl.glm.group_fit import GroupFit, fit_group
+from bids_prl.flags import Flag
+from bids_prl.glm.group_fit import GroupFit
 from bids_prl.glm.hypotheses import Family, Hypothesis, cell_means
 from bids_prl.glm.sample import Sample
+from bids_prl.stages.coverage import coverage_table
 from bids_prl.stages.group_files import TEST_COLUMNS, GroupFiles
 from bids_prl.stages.job import Job
 from bids_prl.voxels import Voxels
@@ -34,12 +37,17 @@ class Findings:
     files: list[str] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)
     exclusions: list[Exclusion] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
+    coverage: list[pd.DataFrame] = field(default_factory=list)
+    resampled: list[str] = field(default_factory=list)
     parts: dict[tuple[str, str], Tested] = field(default_factory=dict)  # of conjunctions, by contrast and test
 
     def add(self, other: "Findings") -> None:
         self.files += other.files
         self.rows += other.rows
         self.exclusions += other.exclusions
+        self.flags += other.flags
+        self.coverage += other.coverage
         self.parts |= other.parts
 
 
@@ -51,22 +59,26 @@ class GroupTests:
     threads: int = 1
     found: Findings = field(default_factory=Findings)
 
-    def describe(self, contrast: str, sample: Sample) -> None:
-        self._put_aside(self.files.of_contrast(contrast, sample))
+    def describe(self, contrast: str, sample: Sample, counts: np.ndarray) -> None:
+        """`counts` is a volume of the people with data."""
+        self._put_aside(self.files.of_contrast(contrast, sample, counts))
+        people, atlas = sample.sessions["participant_id"].nunique(), next(iter(self.files.anatomy.atlases), None)
+        table = coverage_table(counts, sample.voxels, people, atlas)
+        table.insert(0, "contrast", contrast)
+        self.found.coverage.append(table)
 
     def run(self, contrast: str, sample: Sample, family: Family, conjoined: bool) -> None:
-        available, effects, variances = sample.by_person(family.weights)
+        options, maps = self.job.study.group, sample.by_person(family.weights)
+        available, mixed = maps.names, options.estimator == "mixed"
         for person in sorted(set(sample.sessions["participant_id"]) - set(available)):
             self._leave_out(person, f"{family.name} of {contrast}", "a session that it needs is missing")
-        pooled = self.job.study.group.variances == "pooled" or variances is not None
+        pooled = options.variances == "pooled" or mixed
 
         def fit(test: Hypothesis) -> tuple[list[str], GroupFit | None]:
             people, model = test.model(self.files.people, available, pooled)
             if model is None:
                 return people, None
-            columns = [available.index(person) for person in people]
-            known = None if variances is None else variances[:, columns]
-            return people, fit_group(model, effects[:, columns], sample.voxels, known)
+            return people, maps.fit(people, model, sample.voxels, mixed, options.noisy == "downweight")
 
         searches, shared = self._searches(sample.voxels), Noise(lambda: fit(cell_means(self.files.people))[1])
 
@@ -78,8 +90,10 @@ class GroupTests:
             for person in sorted({p for group in test.groups for p in group} & set(available) - set(people)):
                 self._leave_out(person, item, "they have no estimate, or are alone in their group")
             tested = Tested(people, {name: p_values_for(fitted, search, shared) for name, search in searches.items()})
-            maps = {"z": fitted.estimate.z.astype(np.float32), "effect": fitted.estimate.effect}
-            self._write(contrast, test, tested, maps, sample.voxels, searches, sample)
+            statistics = {"z": fitted.estimate.z.astype(np.float32), "effect": fitted.estimate.effect}
+            self._write(contrast, test, tested, statistics, sample.voxels, searches, sample)
+            if untested := np.count_nonzero(~fitted.subsets.estimable[fitted.which]):
+                self._leave_out(None, f"{untested} voxels in {item}", "too few of its people have data there")
             if conjoined and family.weights is None and test.slope is None and len(test.groups) == 1:
                 self.found.parts[contrast, test.label] = tested
 

@@ -1,22 +1,34 @@
 """The behavioural data of a job, read and checked before any long work starts."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
 
 from bids_prl.behavior.choices import count_options
-from bids_prl.behavior.engagement import disengaged, engagement_flags
+from bids_prl.behavior.engagement import disengaged, engagement_flags, engagement_reasons, gap_flags
+from bids_prl.behavior.learning_evidence import learning_evidence
 from bids_prl.behavior.measures import measure
+from bids_prl.behavior.task import TaskFacts, set_forced_trials_apart
 from bids_prl.cohort import Cohort
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.participants import listed_people, read_cohort
 from bids_prl.dataset.plausibility import check_learning, check_size
 from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, matching, read_trials
+from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest, tsv_text
-from bids_prl.errors import DataError, NothingSelectedError, UsageError
+from bids_prl.derivatives.output import Output
+from bids_prl.errors import DataError, NothingSelectedError, UsageError, UserError
 from bids_prl.exclusions import Exclusion
+from bids_prl.flags import Flag
+from bids_prl.glm.default_designs import default_designs
+from bids_prl.glm.regressors import Design
 from bids_prl.stages.job import Job
+
+_FIRST_LEVEL_REVISION = 2
+_PEOPLE_SAMPLED = 12
+_ROUND_RESPONSE_TIME = 1.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,8 @@ class Inputs:
     exclusions: list[Exclusion]
     whole_cohort: bool
     measures: pd.DataFrame  # with the sessions that are left out for lack of engagement
+    flags: list[Flag]
+    facts: TaskFacts
 
     @property
     def task(self) -> str:
@@ -48,6 +62,24 @@ class Inputs:
         """By person, from their own columns alone, so that a job that sees one person gets the same hash."""
         by_person = self.trials.groupby("participant_id")
         return {str(person): digest(tsv_text(trials.dropna(axis=1, how="all"))) for person, trials in by_person}
+
+    @cached_property
+    def design_facts(self) -> TaskFacts:
+        """As the study description has them, where it says."""
+        options, facts = self.job.study.first_level, self.facts
+        apart = facts.feedback_apart if options.feedback_apart is None else options.feedback_apart
+        return replace(facts, feedback_apart=apart, response_time=options.typical_response_time or facts.response_time)
+
+    @cached_property
+    def designs(self) -> dict[str, Design]:
+        return self.job.study.first_level.designs or default_designs(self.design_facts)
+
+    @cached_property
+    def settings_hash(self) -> str:
+        """Of the first level. Defaults are left out, so that a new option does not outdate stored maps."""
+        options = self.job.study.first_level
+        settings = options.model_dump(exclude={"exclude"}, exclude_defaults=True)
+        return digest(settings, options.designs == {} and vars(self.design_facts), _FIRST_LEVEL_REVISION)
 
     def check(self) -> None:
         """Stop where the work would be senseless or unsafe."""
@@ -78,7 +110,7 @@ class Inputs:
 
 def read_inputs(job: Job, whole_cohort: bool = True) -> Inputs:
     study = job.study
-    found = find_runs(job.bids_dir, study.task, study.events, () if whole_cohort else job.participants)
+    found, strays = find_runs(job.bids_dir, study.task, study.events, () if whole_cohort else job.participants)
     job.select(found)
     excluded = matching(found, study.cohort.exclude, "`exclude` under [cohort]", whole_cohort)
     runs = [run for run in found if run not in excluded]
@@ -86,16 +118,29 @@ def read_inputs(job: Job, whole_cohort: bool = True) -> Inputs:
         raise NothingSelectedError(f"`exclude` under [cohort] leaves no events in {job.bids_dir}. Exclude fewer.")
     if study.fit.reset == "session":
         runs = in_order_of_acquisition(runs)
-    trials, exclusions = read_trials(runs, study.events)
+    trials, exclusions = read_trials(runs, study.events, whole_cohort and not job.fit_dir)
     check_size(trials, job.bids_dir)
+    facts = _task_facts(job, found[0].entities["task"], trials)
+    trials, forced = set_forced_trials_apart(trials, facts.forced_contexts)
     answered = set(trials["run"][trials["choice"].notna()])
-    measures = measure(trials, study.behavior.criterion)
-    measures["engagement"] = engagement_flags(measures, count_options(trials), study.behavior.max_failed_reversals)
+    options = study.behavior
+    measures = measure(trials, options.criterion).merge(learning_evidence(trials, study.fit.reset), how="left")
+    lesage = options.engagement_rule == "lesage2017"
+    flags = list(engagement_flags(measures, count_options(trials), lesage, options.max_failed_reversals))
+    measures["engagement"] = engagement_reasons(measures, flags)
+    flags += gap_flags(trials, measures)
+    named = {exclusion.item for exclusion in exclusions}
     absent = set(listed_people(job.bids_dir)) - {run.participant_id for run in found} if whole_cohort else set()
     exclusions += [
+        *strays,
+        *forced,
         *(Exclusion(person, "behavior", person, "no events file for this task") for person in sorted(absent)),
         *(Exclusion(run.participant_id, "behavior", run.stem, "excluded by the study description") for run in excluded),
-        *(Exclusion(r.participant_id, "behavior", r.stem, "no answered trial") for r in runs if r.key not in answered),
+        *(
+            Exclusion(r.participant_id, "behavior", r.stem, "no answered trial")
+            for r in runs
+            if r.key not in answered and r.stem not in named
+        ),
     ]
     if study.behavior.engagement == "exclude":
         reasons = measures.assign(reason=disengaged(measures, measures["engagement"])).dropna(subset="reason")
@@ -113,7 +158,36 @@ def read_inputs(job: Job, whole_cohort: bool = True) -> Inputs:
                 f"{job.bids_dir}: nobody passes the engagement checks. Check that `choice` under [events] is the "
                 'stimulus and not the side, or set engagement = "flag" under [behavior].'
             )
-    return Inputs(job, found, [run for run in runs if run.key in answered], trials, exclusions, whole_cohort, measures)
+    return Inputs(
+        job,
+        found,
+        [run for run in runs if run.key in answered],
+        trials,
+        exclusions,
+        whole_cohort,
+        measures,
+        flags,
+        facts,
+    )
+
+
+def _task_facts(job: Job, task: str, trials: pd.DataFrame) -> TaskFacts:
+    """Every job must come to the same, whichever people it was given."""
+    if job.fit_dir and (fit := StoredFit.published_in(Output(job.fit_dir), task)):
+        details = fit.details
+        typical = details.get("ResponseTime", _ROUND_RESPONSE_TIME)
+        return TaskFacts(details["FeedbackApart"], typical, tuple(details.get("ForcedContexts", ())))
+    if job.study.fit.pooling != "none":
+        return TaskFacts.of(trials)
+    # There is no cohort's fit to ask, so the dataset's first people stand for all.
+    people = sorted(folder.name for folder in job.bids_dir.glob("sub-*/"))[:_PEOPLE_SAMPLED]
+    with suppress(UserError):  # their files may not have been fetched
+        runs = find_runs(job.bids_dir, task, job.study.events, people)[0]
+        excluded = matching(runs, job.study.cohort.exclude, "", whole_cohort=False)
+        if runs := [run for run in runs if run not in excluded]:
+            trials = read_trials(runs, job.study.events, sees_all=False)[0]
+    facts = TaskFacts.of(trials)
+    return replace(facts, response_time=facts.response_time and _ROUND_RESPONSE_TIME)
 
 
 def _check_schedule(inputs: Inputs) -> None:

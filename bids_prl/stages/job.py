@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 from bids_prl.dataset.layout import BidsFile
-from bids_prl.derivatives.formats import digest
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import NothingSelectedError, listed
 from bids_prl.runtime.workers import Workers
@@ -26,11 +25,6 @@ class Job:
     learner_files: tuple[Path, ...] = ()
     workers: Workers = field(default_factory=Workers)
     seed: int = 0
-
-    @property
-    def settings_hash(self) -> str:
-        """Of the first level. Defaults are left out, so that a new option does not outdate stored maps."""
-        return digest(self.study.first_level.model_dump(exclude={"exclude"}, exclude_defaults=True))
 
     def sees_cohort(self, level: str) -> bool:
         """A job that needs no cohort fit of its own reads only its own people's files."""

@@ -1,20 +1,19 @@
 """What each analysis level consists of. Slow imports wait until their work turns out to be needed."""
 
-from bids_prl.dataset.fmriprep import locate_fmriprep
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest
 from bids_prl.derivatives.results import Results
 from bids_prl.exclusions import announce
 from bids_prl.runtime.threads import single_threaded_blas
-from bids_prl.stages.behavior import existing_fit, require_named_model, require_regressors, run_behavior
+from bids_prl.stages.behavior import existing_fit, require_regressors, run_behavior
 from bids_prl.stages.conventional import Conventional
-from bids_prl.stages.group_plan import Anatomy, conjunctions_of, tested_parameters
+from bids_prl.stages.group_plan import tested_parameters
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
 from bids_prl.stages.participant import run_participant
+from bids_prl.stages.plan import check_designs, plan_level
 from bids_prl.stages.reports import write_reports
-from bids_prl.stages.scan_plan import plan_sessions
 from bids_prl.stages.standing_fit import note_fit, own_inputs, signature_of
 
 
@@ -23,53 +22,31 @@ def run_level(level: str, job: Job) -> None:
     signature = signature_of(job) if makes_fit else None
     own = own_inputs(job, signature) if signature and level == "participant" and job.participants else None
     inputs = own or read_inputs(job, job.sees_cohort(level))
-    inputs.check()
-    conventional = None if level == "participant" else Conventional(inputs)
-    if level != "behavior":
-        require_named_model(job)
-    space = job.study.space
+    plan = plan_level(level, inputs)
     if not inputs.runs:  # this job's people were all left out, and the cohort's fit says so
         announce(inputs.exclusions)
         return
     with single_threaded_blas():
-        if level in ("participant", "all"):
-            fit, space = _first_levels(inputs, signature, group_follows=level == "all")
-        else:
-            fit = _fit(inputs, signature) if level == "behavior" else existing_fit(inputs)
-        if conventional:
-            conventional.write()
-            _check_models(inputs, fit, conventional)
+        fit = existing_fit(inputs) if level == "group" else run_behavior(inputs)
+        if signature and inputs.whole_cohort:
+            note_fit(job, signature, fit)
+        if plan.fmriprep:
+            require_regressors(fit)
+            check_designs(inputs, fit, fit.details["Values"])  # now that the winner is known
+            if level == "all":
+                tested_parameters(job.study, fit.estimates(fit.details["Model"]))
+            run_participant(inputs, fit, plan.fmriprep, plan.sessions)
+        if plan.conventional:
+            plan.conventional.write()
+            _check_models(inputs, fit, plan.conventional)
         if level in ("group", "all"):
             from bids_prl.stages.group import run_group
 
             require_regressors(fit)
-            space = run_group(inputs, fit, space)
-        write_reports(inputs, Results(job.output, fit, space), overview=level != "participant")
+            run_group(inputs, fit, plan.space)
+        write_reports(inputs, Results(job.output, fit, plan.space), overview=level != "participant")
     if job.study.fit.pooling != "none":  # after the report, which shows what failed to converge
         require_regressors(fit)
-
-
-def _fit(inputs: Inputs, signature: str | None) -> StoredFit:
-    fit = run_behavior(inputs)
-    if signature and inputs.whole_cohort:
-        note_fit(inputs.job, signature, fit)
-    return fit
-
-
-def _first_levels(inputs: Inputs, signature: str | None, group_follows: bool) -> tuple[StoredFit, str]:
-    job = inputs.job
-    root = locate_fmriprep(job.bids_dir, job.derivatives)
-    job.output.check([root])
-    space, sessions = plan_sessions(inputs, root)
-    if group_follows:
-        Anatomy.of(job.study, space)
-    fit = _fit(inputs, signature)
-    require_regressors(fit)
-    if group_follows:  # a mistake in these shows now, and not after the images
-        tested_parameters(job.study, fit.estimates(fit.details["Model"]))
-        conjunctions_of(job.study, fit.details["FeedbackApart"])
-    run_participant(inputs, fit, root, sessions)
-    return fit, space
 
 
 def _check_models(inputs: Inputs, fit: StoredFit, conventional: Conventional) -> None:

@@ -14,7 +14,6 @@ from bids_prl.cohort import Cohort
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import Files, table_files
-from bids_prl.errors import UsageError, listed
 from bids_prl.fitting.predictive import REPLICATES, closed_loop_check, one_step_check
 from bids_prl.fitting.recovery import Rehearsal, summarise_recovery
 from bids_prl.fitting.simulation import play
@@ -65,8 +64,6 @@ def _simulations(
 ) -> dict[str, pd.DataFrame]:
     task, options, work, model = inputs.task, inputs.job.study.simulation, CohortFit(inputs), fit.details["Model"]
     learners = {learner.name: learner for learner in work.learners if learner.name in fit.details["Usable"]}
-    if unknown := set(fit.details["Usable"]) - learners.keys():
-        raise UsageError(f"Simulating needs the learner {listed(unknown)}. Give the same --learner as for the fit.")
     misses = inputs.trials["choice"].isna().mean()
 
     def rehearsal(name: str, cohorts: int) -> tuple[Rehearsal, np.ndarray]:

@@ -1,47 +1,34 @@
 """The participant level: each session's maps, from the cohort's fit and fMRIPrep's images."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
-
-import pandas as pd
 
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
-from bids_prl.errors import UsageError, listed
-from bids_prl.glm.regressors import check_regressors
+from bids_prl.errors import listed
 from bids_prl.stages.inputs import Inputs
 from bids_prl.stages.scan_plan import Session
 
 log = logging.getLogger(__name__)
 
 
-def run_participant(inputs: Inputs, fit: StoredFit, root: Path, sessions: list[Session]) -> None:
-    job, options = inputs.job, inputs.job.study.first_level
-    _check_designs(inputs, fit)
-    designs = options.designs_in_use(fit.details["FeedbackApart"])
+def run_participant(inputs: Inputs, fit: StoredFit, root: Path, sessions: Sequence[Session]) -> None:
+    job, designs = inputs.job, inputs.designs
     described = {name: f"The design for the contrasts {listed(d.contrasts)}." for name, d in designs.items()}
     job.output.prepare(described, raw=job.bids_dir, fmriprep=root)
     if job.fit_dir or not inputs.whole_cohort:
         tables = [names.trial_table(run.key) for run in inputs.runs]
         job.output.write(fit.files([*tables, *map(names.sidecar, tables)]))
 
-    keyed = ((session, session.key(job, fit)) for session in sessions)
+    keyed = ((session, session.key(inputs, fit)) for session in sessions)
     stale = [(s, key) for s, key in keyed if not job.output.is_current(names.glm_record(s.prefix), key)]
     log.info("First level: %d sessions to analyse, %d up to date.", len(stale), len(sessions) - len(stale))
     if not stale:
         return
     from bids_prl.stages.session_level import analyse_sessions  # nilearn and numba are slow to import
 
-    failures = analyse_sessions(job, fit, root, stale)
+    failures = analyse_sessions(inputs, fit, root, stale)
     if failures:
         first, others = next(iter(failures.values())), "; the others are done" * (len(failures) < len(sessions))
         raise type(first)(f"{listed(failures)} failed{others}. {first}")
-
-
-def _check_designs(inputs: Inputs, fit: StoredFit) -> None:
-    designs, values = inputs.job.study.first_level.designs, fit.details["Values"]
-    try:
-        check_regressors(designs, inputs.trials, values)
-    except UsageError:  # what this job's people lack, others in the fit may have
-        tables = [name for name in fit.members if name.endswith(names.trial_table(""))]
-        check_regressors(designs, pd.concat(map(fit.table, tables)), values)

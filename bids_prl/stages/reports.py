@@ -8,8 +8,9 @@ import pandas as pd
 
 from bids_prl import __version__
 from bids_prl.derivatives import names
-from bids_prl.derivatives.formats import Files, digest, tsv_text
-from bids_prl.derivatives.results import Results
+from bids_prl.derivatives.formats import Files, digest, table_files, tsv_text
+from bids_prl.derivatives.results import Record, Results
+from bids_prl.flags import Flag, flag_table
 from bids_prl.report.person import person_page
 from bids_prl.runtime.progress import progress_bar
 from bids_prl.stages.inputs import Inputs
@@ -27,11 +28,16 @@ def write_reports(inputs: Inputs, results: Results, overview: bool) -> None:
         if results.model
         else exclusions[:0]
     )
+    sessions_of = {
+        person: results.sessions(person)
+        for person in (everyone if overview or not job.participants else [p for p in job.participants if p in everyone])
+    }
+    records = [record for sessions in sessions_of.values() for record in sessions.values()]
+    flags = flag_table([*inputs.flags, *_stored_flags(records)])
     pages: dict[str, tuple[str, Callable[[], Files]]] = {}
-    for person in everyone if overview or not job.participants else [p for p in job.participants if p in everyone]:
-        tables = {"measures": inputs.measures, "parameters": parameters, "exclusions": exclusions}
+    for person, sessions in sessions_of.items():
+        tables = {"flags": flags, "measures": inputs.measures, "parameters": parameters, "exclusions": exclusions}
         summary = {name: table[table["participant_id"] == person] for name, table in tables.items()}
-        sessions = results.sessions(person)
         key = digest(
             results.fit.hash_for(person),
             list(map(tsv_text, summary.values())),
@@ -45,7 +51,10 @@ def write_reports(inputs: Inputs, results: Results, overview: bool) -> None:
     if overview:
         steps = [output.record(names.cohort_record(inputs.task, step)) or {} for step in ("conventional", "checks")]
         left_out, group = results.cohort_table("exclusions"), results.group()
+        flags = flag_table([*inputs.flags, *_stored_flags([*records, *(group[1:] if group else [])])])
+        output.write(table_files(names.cohort_table(inputs.task, "flags"), flags, {}))
         key = digest(
+            tsv_text(flags),
             [step.get("Key") for step in steps],
             left_out is not None and tsv_text(left_out),
             group and group[1]["Key"],
@@ -59,6 +68,10 @@ def write_reports(inputs: Inputs, results: Results, overview: bool) -> None:
             bar.update()
     if overview:
         log.info("The report is %s", output.root / "report.html")
+
+
+def _stored_flags(records: list[Record]) -> list[Flag]:
+    return [Flag(**flag) for record in records for flag in record.get("Flags", [])]
 
 
 def _overview(results: Results, inputs: Inputs, people: list[str]) -> Files:

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from bids_prl import __version__
-from bids_prl.behavior.choices import MODEL_VALUES
-from bids_prl.dataset.confounds import read_confounds
 from bids_prl.dataset.fmriprep import Fmriprep, Scan
+from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.runs import by_session
 from bids_prl.derivatives import names
@@ -15,16 +14,20 @@ from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest
 from bids_prl.errors import DataError, NothingSelectedError
 from bids_prl.exclusions import Exclusion, announce
-from bids_prl.glm.regressors import check_regressors
+from bids_prl.runtime.progress import progress_bar
 from bids_prl.stages.inputs import Inputs
-from bids_prl.stages.job import Job
+from bids_prl.stages.run_plan import RunPlan, plan_run
 
 
 @dataclass(frozen=True)
 class Session:
     prefix: str
-    scans: list[Scan]
+    runs: list[RunPlan]
     exclusions: list[Exclusion]
+
+    @property
+    def scans(self) -> list[Scan]:
+        return [run.scan for run in self.runs]
 
     @property
     def participant_id(self) -> str:
@@ -34,17 +37,21 @@ class Session:
     def sources(self) -> list[Path]:
         return [path for scan in self.scans for path in (scan.bold, scan.mask, scan.confounds)]
 
-    def key(self, job: Job, fit: StoredFit) -> str:
+    def key(self, inputs: Inputs, fit: StoredFit) -> str:
         """Changes when anything that the maps depend on does. Images are judged by size and date, not read."""
         timings = [(scan.repetition_time, scan.start_time) for scan in self.scans]
         files = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in self.sources]
         return digest(
-            stamp_of(job, fit, self.participant_id), timings, files, list(map(vars, self.exclusions)), __version__
+            stamp_of(inputs, fit, self.participant_id), timings, files, list(map(vars, self.exclusions)), __version__
         )
 
 
-def stamp_of(job: Job, fit: StoredFit, participant_id: str) -> dict[str, Any]:
-    return {"FitHash": fit.hash_for(participant_id), "SettingsHash": job.settings_hash, "Model": fit.details["Model"]}
+def stamp_of(inputs: Inputs, fit: StoredFit, participant_id: str) -> dict[str, Any]:
+    return {
+        "FitHash": fit.hash_for(participant_id),
+        "SettingsHash": inputs.settings_hash,
+        "Model": fit.details["Model"],
+    }
 
 
 def plan_sessions(inputs: Inputs, root: Path) -> tuple[str, list[Session]]:
@@ -58,19 +65,31 @@ def plan_sessions(inputs: Inputs, root: Path) -> tuple[str, list[Session]]:
         )
     fmriprep = Fmriprep(root, job.bids_dir, inputs.task, job.participants)
     space = fmriprep.choose_space(job.study.space)
-    label, sessions = space.partition(":")[0], []
-    for (person, session), own in by_session(runs).items():
-        scans = [fmriprep.scan(run, space) for run in own]
-        stems = fmriprep.without_events(scans[0], inputs.found)
-        unmatched = [Exclusion(person, "participant", stem, "the image has no events file") for stem in stems]
-        sessions.append(Session(names.session_prefix(person, session, inputs.task, label), scans, unmatched))
-    if sessions:
-        read_confounds(sessions[0].scans[0].confounds, job.study.first_level.confounds)  # for a mistyped name
-        _check_designs(inputs, runs)
+    scans = {run: fmriprep.scan(run, space) for run in runs}
+    _check_times(inputs, runs)
+    label, sessions, trials = space.partition(":")[0], [], inputs.trials.groupby("run")
+    with progress_bar("Checking images", len(runs)) as bar:
+        for (person, session), own in by_session(runs).items():
+            plans = [plan_run(scans[r], trials.get_group(r.key), inputs.designs, job.study.first_level) for r in own]
+            _check_together([plan.scan for plan in plans])
+            stems = fmriprep.without_events(scans[own[0]], inputs.found)
+            unmatched = [Exclusion(person, "participant", stem, "the image has no events file") for stem in stems]
+            sessions.append(Session(names.session_prefix(person, session, inputs.task, label), plans, unmatched))
+            bar.update(len(own))
     return label, sessions
 
 
-def _check_designs(inputs: Inputs, runs: list[BidsFile]) -> None:
+def _check_together(scans: list[Scan]) -> None:
+    """A session's runs each have an image of their own, and share one grid."""
+    seen: dict[Path, Scan] = {}
+    grid = Image(scans[0].bold).grid
+    for scan in scans:
+        if (twin := seen.setdefault(scan.bold, scan)) is not scan:
+            raise DataError(f"{twin.run.path} and {scan.run.path} both describe {scan.bold.name}. Remove one.")
+        Image(scan.bold).require_grid(grid, scans[0].bold)
+
+
+def _check_times(inputs: Inputs, runs: list[BidsFile]) -> None:
     designs, trials = inputs.job.study.first_level.designs, inputs.trials
     without_onsets = set(trials["run"][trials["onset"].isna()])
     if timeless := [run for run in runs if run.key in without_onsets]:
@@ -83,5 +102,3 @@ def _check_designs(inputs: Inputs, runs: list[BidsFile]) -> None:
             'feedback_onset = "NAME" for a column that says so or, if it came with the response, '
             'feedback_onset = { column = "response_time", after_onset = true }.'
         )
-    if not (inputs.job.learner_files or inputs.job.fit_dir):  # other learners may name other values
-        check_regressors(designs, trials, MODEL_VALUES)

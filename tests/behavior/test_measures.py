@@ -1,8 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from bids_prl.behavior.engagement import disengaged, engagement_flags
+from bids_prl import Schedule, simulate
+from bids_prl.behavior.engagement import disengaged, engagement_flags, engagement_reasons
+from bids_prl.behavior.learning_evidence import learning_evidence
 from bids_prl.behavior.measures import measure
 
 
@@ -51,8 +55,37 @@ def test_engagement():
             "failed_reversals": [9, 0, 0, 10, 0, 0],
         }
     )
-    flags = engagement_flags(measures, 2, max_failed=9)
-    assert flags.notna().tolist() == [False, True, False, True, True, False]
-    assert flags[3] == "win-stay is not above chance; too many failed reversals"
-    assert disengaged(measures, flags).notna().tolist() == [False, True, False, True, True, True]
-    assert engagement_flags(measures, 3).notna().sum() == 1
+    measures["session"] = list("123123")
+    reasons = engagement_reasons(measures, list(engagement_flags(measures, 2, lesage=True, max_failed=9)))
+    assert reasons.notna().tolist() == [False, True, False, True, True, False]
+    assert reasons[3] == "win-stay is not above chance; too many failed reversals"
+    assert disengaged(measures, reasons).notna().tolist() == [False, True, False, True, True, True]
+    assert len(list(engagement_flags(measures, 3, lesage=True, max_failed=None))) == 1
+
+
+def share_not_learning(parameters, model="deltaStim", **task):
+    players = pd.DataFrame({"alpha": 0.4, "kappa_stim": 0} | parameters, range(200))
+    return (learning_evidence(simulate(model, players, schedule=Schedule(160, **task)))["learning"] <= 0).mean()
+
+
+def test_only_people_who_do_not_learn_are_flagged():
+    assert share_not_learning({"beta": 4}, after_correct=(6, 10)) == 0
+    assert share_not_learning({"beta": 4, "kappa_stim": 1}, after_trials=(20, 30)) <= 0.01
+    assert share_not_learning({"beta": 4}) <= 0.02  # nothing reverses, so learning looks like a fixed choice
+    assert share_not_learning({"beta": 0}, after_correct=(6, 10)) >= 0.95
+    assert share_not_learning({"beta": 0, "kappa_stim": 30}, after_correct=(6, 10)) == 1
+
+
+def test_the_evidence_of_learning_matches_a_plain_calculation():
+    trials = simulate("delta", {"alpha": 0.5, "beta": 3}, schedule=Schedule(60, after_trials=(10, 10)))
+    likelihoods = []
+    for other, rate, beta in product((0, 1), (0.03, 0.07, 0.15, 0.3, 0.5, 0.75, 1), 2 ** np.arange(7)):
+        q, likelihood = np.full(2, 0.5), 1.0
+        for choice, won in zip(trials["choice"].astype(int) - 1, trials["outcome"], strict=True):
+            likelihood *= 0.01 + 0.98 / (1 + np.exp(beta * (q[1 - choice] - q[choice])))
+            q[choice] += rate * (won - q[choice])
+            q[1 - choice] += other * rate * (1 - won - q[1 - choice])
+        likelihoods.append(likelihood)
+    counts = trials["choice"].value_counts()
+    expected = np.log(np.mean(likelihoods)) - (counts * np.log(counts / 60)).sum()
+    assert learning_evidence(trials)["learning"].item() == pytest.approx(expected)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from bids_prl.clusters.labels import Lattice
 from bids_prl.clusters.permutation import largest_clusters, permutation_p, sign_flips
@@ -49,25 +49,48 @@ def test_the_table_gives_peaks_in_millimetres():
     assert find_clusters(voxels.take(z), voxels, Lattice(voxels), 9).table.empty
 
 
+def plain_z(design, contrast, group, values):
+    """Each set of people is fitted by the book. `values` has shape (voxel, person)."""
+    z = np.zeros(len(values))
+    sets, which = np.unique(np.isfinite(values), axis=0, return_inverse=True)
+    for number, present in enumerate(sets):
+        x, y, own = design[present], values[which == number][:, present], group[present]
+        inverse = np.linalg.pinv(x)
+        weights, maker = contrast @ inverse, np.eye(len(x)) - x @ inverse
+        dofs = np.array([np.diag(maker)[own == g].sum() for g in set(group)])
+        parts = [(weights[own == g] ** 2).sum() * ((y @ maker)[:, own == g] ** 2).sum(axis=1) for g in set(group)]
+        if dofs.min() > 0.5:
+            parts = np.transpose(parts) / dofs
+            t, dof = y @ weights / np.sqrt(parts.sum(axis=1)), parts.sum(axis=1) ** 2 / (parts**2 / dofs).sum(axis=1)
+            z[which == number] = stats.norm.isf(stats.t.sf(t, dof))
+    return z
+
+
+@pytest.mark.parametrize("messy", [False, True])
 @pytest.mark.parametrize("covariates", [0, 2])
 @pytest.mark.parametrize("groups", [1, 2])
-def test_the_null_matches_refitting_every_flip(groups, covariates):
-    group = (np.arange(17) < 5) * (groups - 1)
-    design = np.hstack([np.eye(groups)[group], np.random.default_rng(2).normal(size=(17, covariates))])
-    model = GroupModel(design, np.pad([1.0, -1][:groups], (0, covariates)), group)
+def test_the_null_matches_refitting_every_flip(groups, covariates, messy):
+    group, rng = (np.arange(17) < 5) * (groups - 1), np.random.default_rng(2)
+    design = np.hstack([np.eye(groups)[group], rng.normal(size=(17, covariates))])
+    contrast = np.pad([1.0, -1][:groups], (0, covariates))
     values, flips = (smooth_noise(17) + 0.1) * (1 + 2 * group), np.vstack(list(sign_flips(17, 140, seed=0)))
-    reduced = np.column_stack([np.ones((17, groups - 1)), design[:, groups:]])
-    residuals = values - values @ reduced @ np.linalg.pinv(reduced)
-    expected = [
-        max(plain_sizes(fit_group(model, residuals * flip, VOXELS).estimate.z, 2.3), default=0) for flip in flips
-    ]
-    assert list(largest_clusters(model, values, Lattice(VOXELS), 2.3, sign_flips(17, 140, 0), threads=2)) == expected
-    observed = (
-        find_clusters(fit_group(model, residuals * f, VOXELS).estimate.z, VOXELS, Lattice(VOXELS), 2.3)
-        for f in flips[:9]
-    )
-    masses = largest_clusters(model, values, Lattice(VOXELS), 2.3, [flips[:9]], statistic="mass")
-    np.testing.assert_allclose(masses, [clusters.table["mass"].max() for clusters in observed], rtol=1e-4)
+    weights = rng.uniform(0.1, 1, 17) if messy else np.ones(17)
+    if messy:
+        values[:900, 8] = values[500:1200, [1, 12]] = values[1500:1600, :4] = np.nan
+    fit = fit_group(GroupModel(design, contrast, group), values, VOXELS, weights=weights)
+
+    reduced = np.column_stack([np.ones((17, groups - 1)), design[:, groups:]]) * np.sqrt(weights)[:, None]
+    design, residuals = design * np.sqrt(weights)[:, None], values * np.sqrt(weights)
+    np.testing.assert_allclose(fit.estimate.z, plain_z(design, contrast, group, residuals), atol=1e-7)
+    for row in residuals:
+        own = reduced[np.isfinite(row)]
+        row[np.isfinite(row)] -= own @ np.linalg.pinv(own) @ row[np.isfinite(row)]
+    maps = [plain_z(design, contrast, group, residuals * flip) for flip in flips]
+    search = fit, np.arange(len(VOXELS)), Lattice(VOXELS), 2.3
+    expected = [max(plain_sizes(z, 2.3), default=0) for z in maps]
+    assert list(largest_clusters(*search, sign_flips(17, 140, 0), threads=2)) == expected
+    masses = [find_clusters(z, VOXELS, Lattice(VOXELS), 2.3).table["mass"].max() for z in maps[:9]]
+    np.testing.assert_allclose(largest_clusters(*search, [flips[:9]], statistic="mass"), masses, rtol=1e-4)
 
 
 def test_p_counts_ties_and_the_observed_data():

@@ -10,7 +10,7 @@ from bids_prl.clusters.table import find_clusters
 from bids_prl.dataset.atlases import SmallVolume, cached_template, load_atlas, load_atlases
 from bids_prl.dataset.images import read_mask
 from bids_prl.demo.bold import brain
-from bids_prl.errors import MissingInputError, UsageError
+from bids_prl.errors import DataError, MissingInputError, UsageError
 from bids_prl.voxels import Voxels
 
 SPACE = "MNI152NLin2009cAsym"
@@ -66,3 +66,39 @@ def test_fetching_fills_the_cache_that_an_analysis_reads(tmp_path, monkeypatch):
     assert load_atlas(name, SPACE).regions_at(np.ones((1, 3)))[0] == "7Networks_LH_Vis_2"
     assert cached_template(SPACE).name == f"tpl-{SPACE}_res-01_T1w.nii.gz"
     assert fetch.main([SPACE, "--atlas", "Shaefer2018"]) == fetch.main(["MNI152"]) == 64
+
+
+def halves(path):
+    """Labels 1 and 3 on the left, and 2 and 4 on the right."""
+    labels = np.zeros((41, 41, 41), np.int16)
+    labels[:15], labels[26:] = 1, 2
+    labels[:, 20:] += 2 * (labels[:, 20:] > 0)
+    nib.Nifti1Image(labels, nib.affines.from_matvec(np.eye(3), [-20, -20, -20])).to_filename(path)
+
+
+@pytest.mark.parametrize(
+    ("names", "fault"),
+    [
+        ({0: "Background", 1: "Left a", 2: "Right a", 3: "b_L", 4: "b_R"}, None),
+        ({1: "Left a"}, None),
+        ({0: "a", 1: "b", 2: "c", 3: "d"}, "counts from 0"),
+        ({1: "a_R", 2: "a_L", 3: "b", 4: "c"}, "a_R lies at x = -13"),
+        ({11: "a", 12: "b"}, "lacks the image's labels"),
+    ],
+)
+def test_a_table_of_names_is_held_against_its_image(tmp_path, names, fault):
+    halves(tmp_path / "mine.nii.gz")
+    (tmp_path / "mine.tsv").write_text("index\tname\n" + "".join(f"{i}\t{name}\n" for i, name in names.items()))
+    if fault:
+        with pytest.raises(DataError, match=f"mine.tsv does not fit its image.*{fault}"):
+            load_atlas(str(tmp_path / "mine.nii.gz"), SPACE)
+    else:
+        assert load_atlas(str(tmp_path / "mine.nii.gz"), SPACE).names == names
+
+
+def test_templateflows_miscounted_table_gives_numbers_and_no_wrong_name(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("TEMPLATEFLOW_HOME", str(tmp_path))
+    templateflow.TemplateFlowClient(tmp_path).templates()  # unpacks the tables that it ships with
+    halves(tmp_path / "tpl-MNI152NLin6Asym/tpl-MNI152NLin6Asym_res-01_atlas-HOCPAL_desc-th25_dseg.nii.gz")
+    assert load_atlas("HOCPAL:desc-th25", "MNI152NLin6Asym").regions_at(np.array([[-15, 10, 0]]))[0] == "3"
+    assert "counts from 0" in caplog.text

@@ -6,9 +6,11 @@ import pytest
 
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.measures import measure
+from bids_prl.behavior.task import TaskFacts
 from bids_prl.dataset.layout import BidsFile
+from bids_prl.dataset.plausibility import check_learning
 from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, read_trials
-from bids_prl.errors import DataError
+from bids_prl.errors import DataError, UsageError
 from bids_prl.event_options import Events
 from bids_prl.fitting.trialwise import trialwise_values
 from bids_prl.learners import LEARNERS
@@ -137,7 +139,7 @@ def test_runs_are_ordered_by_acquisition_and_else_by_number(tmp_path):
     (tmp_path / "dataset_description.json").write_text("{}")
     for run in (1, 2, 10):
         (tmp_path / f"sub-1/func/sub-1_task-t_run-{run}_events.tsv").write_text(CLEAN)
-    runs = find_runs(tmp_path, None, Events())
+    runs, _ = find_runs(tmp_path, None, Events())
     assert [run.entities["run"] for run in in_order_of_acquisition(runs)] == ["1", "2", "10"]
     rows = [
         f"func/sub-1_task-t_run-{run}_bold.nii.gz\t2020-01-01T{hour}:00:00\n"
@@ -150,7 +152,7 @@ def test_runs_are_ordered_by_acquisition_and_else_by_number(tmp_path):
 @pytest.mark.parametrize("name", DESCRIBED)
 def test_real_datasets_reproduce_their_facts(reference, name):
     study = load_study(name)
-    trials, _ = read_trials(find_runs(reference / "behaviour" / name, study.task, study.events), study.events)
+    trials, _ = read_trials(find_runs(reference / "behaviour" / name, study.task, study.events)[0], study.events)
     facts = pd.read_table(reference / "behaviour/facts.tsv").query("dataset == @name").set_index("file")
     ours = measure(trials.assign(participant_id=trials["run"])).set_index("participant_id")
     ours = ours.assign(
@@ -165,7 +167,7 @@ def test_real_datasets_reproduce_their_facts(reference, name):
 def test_the_undocumented_code_of_ds005364_is_caught(reference):
     events = load_study("ds005364").events.model_copy(update={"missed": {}})
     with pytest.raises(DataError, match="has 3: this choice is rarely made"):
-        read_trials(find_runs(reference / "behaviour/ds005364", None, events), events)
+        read_trials(find_runs(reference / "behaviour/ds005364", None, events)[0], events)
 
 
 def test_graded_outcomes_and_withheld_responses(read):
@@ -201,15 +203,128 @@ def test_a_run_without_feedback_is_left_out_by_name(tmp_path):
 )
 def test_the_stimulus_itself_is_read_and_not_just_its_repeats(reference, name, choices):
     study = load_study(name)
-    trials, _ = read_trials(find_runs(reference / "behaviour" / name, study.task, study.events)[:1], study.events)
+    trials, _ = read_trials(find_runs(reference / "behaviour" / name, study.task, study.events)[0][:1], study.events)
     assert "".join(trials["choice"][:8]) == choices
 
 
 def test_the_published_values_of_ds002543(reference):
     study = load_study("ds002543")
     events = study.events.model_copy(update={"keep": ("Q_chosen", "alpha_gain", "alpha_loss", "Beta_Q")})
-    trials, _ = read_trials(find_runs(reference / "behaviour/ds002543", study.task, events), events)
+    trials, _ = read_trials(find_runs(reference / "behaviour/ds002543", study.task, events)[0], events)
     theirs = trials.dropna(subset="choice").groupby("participant_id")[["alpha_gain", "alpha_loss", "Beta_Q"]].first()
     values = trialwise_values(LEARNERS["dual"], encode_choices(trials, study.fit.reset), theirs.to_numpy()[None])
     assert len(theirs) == 45
     np.testing.assert_allclose(values["chosen_value"], trials["Q_chosen"][values.index], atol=0.002, rtol=0)
+
+
+def session(count=60, seed=0, **columns):
+    rng = np.random.default_rng(seed)
+    onset = (5 + np.cumsum(rng.uniform(3, 8, count))).round(3)
+    table = {"onset": onset, "choice": rng.choice(["A", "B"], count), "outcome": rng.integers(2, size=count)}
+    return pd.DataFrame(table | columns)
+
+
+def saved(table):
+    return table.to_csv(sep="\t", index=False, na_rep="n/a")
+
+
+@pytest.mark.parametrize("by", [["choice"], ["outcome", "choice"], ["cue"], ["noise"], ["half"]])
+def test_a_file_that_is_sorted_by_another_column_reads_in_order_of_time(read, by):
+    rng = np.random.default_rng(1)
+    table = session(cue=np.resize(list("wxyz"), 60), noise=rng.random(60), half=np.repeat([2, 1], 30))
+    pd.testing.assert_frame_equal(read(saved(table.sort_values(by, kind="stable"))), read(saved(table)))
+
+
+@pytest.mark.parametrize("block", ["block", "pair", None])
+@pytest.mark.parametrize("at", [[30], [20, 40], [57]])
+def test_choices_keep_their_order_where_the_clock_starts_again(read, at, block):
+    table, part = session(), np.searchsorted(at, np.arange(60), side="right")
+    restarted = table.assign(onset=table["onset"] - table["onset"].groupby(part).transform("min") + 5)
+    trials = read(saved(restarted.assign(**{block: part} if block else {})))
+    assert trials[["choice", "outcome"]].to_numpy().tolist() == table[["choice", "outcome"]].to_numpy().tolist()
+
+
+def test_trials_that_stand_twice_are_refused(read, tmp_path):
+    table = session()
+    with pytest.raises(DataError, match="line 62: this trial stands twice"):
+        read(saved(pd.concat([table, table[7:8]])))
+    with pytest.raises(DataError, match="second half of the file repeats"):
+        read(saved(pd.concat([table, table]).drop(columns="onset").assign(cue=np.resize(list("wxyz"), 120))))
+    paths = [tmp_path / f"sub-1_task-t_run-{run}_events.tsv" for run in (1, 2)]
+    for path in paths:
+        path.write_text(saved(table))
+    with pytest.raises(DataError, match=r"run-1.*run-2.* hold the same trials"):
+        read_trials([BidsFile(tmp_path, path) for path in paths], Events())
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        "sub-1/func/sub-1_task-t_run-1 (copy)_events.tsv",
+        "sub-1/func/sub-1_task-t_run-1_old_events.tsv",
+        "sub-1/func/old/sub-1_task-t_run-1_events.tsv",
+        "sub-1 backup/func/sub-1_task-t_run-1_events.tsv",
+    ],
+)
+def test_copies_that_are_no_bids_files_are_passed_over_by_name(tmp_path, stray):
+    (tmp_path / "dataset_description.json").write_text("{}")
+    for name in ("sub-1/func/sub-1_task-t_run-1_events.tsv", stray):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(CLEAN)
+    runs, strays = find_runs(tmp_path, None, Events())
+    assert ([run.key for run in runs], [each.item for each in strays]) == (["sub-1/func/sub-1_task-t_run-1"], [stray])
+
+
+def test_stakes_that_differ_by_context(read):
+    table = session(context=np.resize(["gain", "avoid"], 60))
+    shifted = saved(table.assign(outcome=table["outcome"] - (table["context"] == "avoid")))
+    for options in ({}, {"win": {"above": 0}}):
+        with pytest.raises(DataError, match="higher_wins = true"):
+            read(shifted, **options)
+    assert list(read(shifted, higher_wins=True)["outcome"]) == list(table["outcome"])
+
+
+def test_a_press_just_before_the_onset_is_read_and_a_code_is_not(read):
+    assert read(with_column("response_time", 0.5, "n/a", -0.04, 0.8))["response_time"][2] == -0.04
+    with pytest.raises(DataError, match=r"line 4 .* precedes the onset"):
+        read(with_column("rt", 500, "n/a", -99, 800), response_time={"column": "rt", "unit": "ms"})
+
+
+@pytest.mark.parametrize(
+    ("field", "expected"),
+    [
+        ({"column": "pair", "unordered": True, "map": {"BA": "one", "C-D": "two"}}, ["one", "one", "two", "two"]),
+        ({"column": ["pair", "duration"], "map": {"ab 2.0": "one"}}, ["one", "BA 2", "CD 2", "DC 2"]),
+        ({"column": ["pair", "duration"], "map": {"2": "s"}}, ["AB s", "BA s", "CD s", "DC s"]),
+        ({"column": "pair", "pattern": "(.)(.)", "unordered": True, "map": {"A": "Z"}}, ["B Z", "B Z", "C D", "C D"]),
+    ],
+)
+def test_a_map_works_on_values_with_parts(read, field, expected):
+    assert list(read(with_column("pair", "AB", "BA", "CD", "DC"), context=field)["context"]) == expected
+
+
+def test_a_key_that_matches_nothing_is_an_error(read):
+    with pytest.raises(UsageError, match="key 'C', which matches none of A, B, n/a"):
+        read(CLEAN, choice={"column": "choice", "map": {"A": "x", "C": "y"}})
+
+
+@pytest.mark.parametrize("pattern", [r"^(\w+\s?)+$", r"^((a|aa)+)+$", r"^(a|a)*$"])
+def test_a_pattern_cannot_hang_the_run(read, pattern):
+    with pytest.raises((UsageError, DataError), match=r"takes too long|does not fit"):
+        read(CLEAN.replace("A", "a" * 60 + "!"), choice={"column": "choice", "pattern": pattern})
+
+
+def test_people_at_ceiling_pass_the_learning_check():
+    def cohort(after_win, after_loss):
+        rng, rows = np.random.default_rng(0), []
+        for person, cue in np.ndindex(40, 16):
+            choice = 0
+            for won in rng.random(20) < 0.7:
+                rows.append((person, cue, choice, int(won)))
+                choice ^= int(rng.random() > (after_win if won else after_loss))
+        return pd.DataFrame(rows, columns=["participant_id", "context", "choice", "outcome"])
+
+    check_learning(trials := cohort(0.97, 0.93), "data")
+    assert TaskFacts.of(trials).forced_contexts == ()
+    with pytest.raises(DataError, match="unrelated to outcomes"):
+        check_learning(cohort(0.93, 0.97), "data")

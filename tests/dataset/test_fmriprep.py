@@ -1,16 +1,20 @@
 import gzip
 import json
+import re
+from contextlib import nullcontext
+from itertools import product
 
 import nibabel as nib
 import numpy as np
 import pytest
 
 from bids_prl.dataset.confounds import read_confounds
-from bids_prl.dataset.fmriprep import Fmriprep
+from bids_prl.dataset.fmriprep import Fmriprep, locate_fmriprep
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile
+from bids_prl.dataset.scan_clock import check_headers
 from bids_prl.errors import DataError, MissingInputError, UsageError
-from bids_prl.glm.design import Timing
+from bids_prl.glm.design import Timing, design_matrix
 from bids_prl.study import FirstLevelOptions
 
 
@@ -18,7 +22,7 @@ from bids_prl.study import FirstLevelOptions
 def lay_out(reference, tmp_path):
     """A real fMRIPrep folder, with an empty file for each image."""
 
-    def call(name, stem):
+    def call(name, stem, tr=1.2):
         root = tmp_path / "fmriprep"
         for relative in (reference / "fmriprep" / name / "listing.txt").read_text().split():
             source = reference / "fmriprep" / name / relative
@@ -26,7 +30,7 @@ def lay_out(reference, tmp_path):
             (root / relative).write_bytes(source.read_bytes() if source.is_file() else b"")
         (raw := tmp_path / "raw").mkdir(exist_ok=True)
         run = BidsFile(raw, raw / f"{stem}_events.tsv")
-        (raw / f"task-{run.entities['task']}_bold.json").write_text('{"RepetitionTime": 1.5}')
+        (raw / f"task-{run.entities['task']}_bold.json").write_text(json.dumps({"RepetitionTime": tr}))
         return Fmriprep(root, raw, run.entities["task"], [run.participant_id]), run
 
     return call
@@ -73,7 +77,7 @@ def lay_out(reference, tmp_path):
     ],
 )
 def test_real_fmriprep_output_is_matched(lay_out, name, stem, image, timing, confounds):
-    fmriprep, run = lay_out(name, stem)
+    fmriprep, run = lay_out(name, stem, timing[0])
     scan = fmriprep.scan(run, fmriprep.choose_space(None))
     assert scan.bold.name.endswith(f"{image}.nii.gz")
     assert scan.mask.name == scan.bold.name.replace("desc-preproc_bold", "desc-brain_mask").replace(
@@ -163,3 +167,64 @@ def test_damaged_images_are_named(tmp_path, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(DataError, match=r"a\.nii\.gz: the image is damaged"):
         list(Image(path).volumes())
+
+
+def folder_with(root, *variants):
+    folder = root / "derivatives/fmriprep/fmriprep/sub-1/func"
+    folder.mkdir(parents=True)
+    (folder / "sub-1_task-a_desc-confounds_timeseries.tsv").touch()
+    for variant, ending in product(variants, ("desc-preproc_bold.nii.gz", "desc-brain_mask.nii.gz")):
+        (folder / f"sub-1_task-a_{variant}_{ending}").touch()
+    (root / "task-a_bold.json").write_text('{"RepetitionTime": 2}')
+    run = BidsFile(root, root / "sub-1/func/sub-1_task-a_events.tsv")
+    return Fmriprep(locate_fmriprep(root, None), root, "a", []), run
+
+
+@pytest.mark.parametrize(
+    "variants",
+    [("space-T", "space-T_res-2"), ("rec-norm_space-T", "space-T"), ("acq-a_space-T_res-2", "acq-b_space-T_res-2")],
+)
+def test_the_advice_for_an_ambiguous_image_works(tmp_path, variants):
+    fmriprep, run = folder_with(tmp_path, *variants)
+    with pytest.raises(UsageError) as error:
+        fmriprep.scan(run, "T")
+    chosen = {fmriprep.scan(run, space).bold.name for space in re.findall(r"--space (\S+)", str(error.value))}
+    assert chosen == {f"sub-1_task-a_{variant}_desc-preproc_bold.nii.gz" for variant in variants}
+
+
+def test_a_choice_of_reconstruction_leaves_other_runs_readable(tmp_path):
+    fmriprep, run = folder_with(tmp_path, "space-T")
+    assert fmriprep.scan(run, "T:rec-norm") == fmriprep.scan(run, "T")
+
+
+def test_minimal_output_gets_its_cause_and_cure(tmp_path):
+    fmriprep, run = folder_with(tmp_path)
+    (fmriprep.root / "sub-1/func/sub-1_task-a_desc-coreg_boldref.nii.gz").touch()
+    with pytest.raises(MissingInputError, match=r"--level minimal.*--level full"):
+        fmriprep.scan(run, fmriprep.choose_space(None))
+
+
+def test_compcor_brings_its_cosines_and_no_drift_stands_twice(reference):
+    (path,) = (reference / "fmriprep/v21.0.2_ds003745").rglob("*_timeseries.tsv")
+    confounds = read_confounds(path, ["a_comp_cor_00"]).regressors
+    assert list(confounds) == ["a_comp_cor_00", *(f"cosine{i:02}" for i in range(5))]
+    design = design_matrix({}, Timing(2.02, len(confounds)), confounds)
+    assert list(design.columns[6:]) == ["drift_6", "constant"]
+
+
+def test_evenly_spaced_volumes_are_timed_by_volume_timing(tmp_path):
+    scan = scan_with_sidecar(tmp_path, RepetitionTime=None, VolumeTiming=[0, 4, 8], AcquisitionDuration=1)
+    assert (scan.repetition_time, scan.start_time) == (4, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("sidecar", "header", "refused"),
+    [(2, 1, False), (2, 0, False), (2, 2000, False), (2, 2, False), (2, 3, False), (3, 2, True), (1.5, 2000, True)],
+)
+def test_the_events_decide_between_a_sidecar_and_a_header(tmp_path, sidecar, header, refused):
+    image = nib.Nifti1Image(np.ones((2, 2, 2, 200), np.uint8), np.eye(4))
+    image.header.set_xyzt_units("mm", "sec")
+    image.header["pixdim"][4] = header
+    image.to_filename(tmp_path / "bold.nii")
+    with pytest.raises(DataError, match="the header of") if refused else nullcontext():
+        check_headers(Image(tmp_path / "bold.nii"), None, sidecar, last_event=385)

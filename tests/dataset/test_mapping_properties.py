@@ -93,7 +93,9 @@ def stream(truth, coding, rng):
         "choice": {
             "column": "label",
             "rows": press,
-            "map": {f"press {key}": i for i, key in enumerate(keys, 1)},
+            "map": {
+                f"press {key}": i for i, key in enumerate(keys, 1) if i - 1 in set(truth["position"][truth["answered"]])
+            },
             "among": shown,
         },
         "outcome": {"column": "label", "rows": {"label": {"pattern": "^got"}}, "pattern": '"(.*)"'},

@@ -70,3 +70,48 @@ def test_a_measurement_is_not_taken_for_groups(read):
     people = pd.DataFrame({"participant_id": [f"sub-{i}" for i in range(60)]})
     with pytest.raises(UsageError, match="covariates"):
         read("participant_id|age\n" + "".join(f"sub-{i}|{i}\n" for i in range(60)), people, between="age")
+
+
+def groups(read, *labels):
+    rows = "".join(f"sub-0{i}|{label}\n" for i, label in enumerate(labels, 1))
+    return list(read(f"participant_id|group\n{rows}").table["group"])
+
+
+def test_groups_are_those_that_were_meant(read):
+    assert groups(read, "1.1", "1.10", "2.50") == ["1.1", "1.10", "2.5"]
+    assert groups(read, "1", "1.0", "02") == ["1", "1", "2"]
+    assert groups(read, "contr\u00f4le", "contro\u0302le", "x") == ["contr\u00f4le", "contr\u00f4le", "x"]
+    assert groups(read, "+", "-", "-") == ["+", "-", "-"]
+    with pytest.raises(DataError, match="no group for sub-02"):
+        groups(read, "HC", "-", "GD")
+
+
+def test_columns_come_from_phenotype_too(read, tmp_path):
+    (tmp_path / "phenotype").mkdir()
+    (tmp_path / "phenotype/bis.tsv").write_text("participant_id\tBIS\nsub-03\t7\nsub-01\t5\nsub-02\t6\n")
+    assert list(read("participant_id\nsub-01\n", covariates=["BIS"]).table["BIS"]) == [5, 6, 7]
+    with pytest.raises(DataError, match=r"phenotype/: there is no column BISS\. Did you mean BIS"):
+        read("participant_id\nsub-01\n", covariates=["BISS"])
+
+
+@pytest.mark.parametrize(
+    ("scores", "code"),
+    [
+        ((21, 35, 48, -999), -999),
+        ((21, 35, 48, 999), 999),
+        ((21, 35, 48, -1), -1),
+        ((-2.5, 0, 1.5, -99), -99),
+        ((85, 110, 120, 99), None),
+        ((-1, 1, 1, -1), None),
+        ((-1, 0, 1, 0), None),
+        ((-12, 3, 8, -9), None),
+    ],
+)
+def test_a_code_for_a_missing_covariate_is_questioned(read, scores, code):
+    people = pd.DataFrame({"participant_id": [f"sub-{i}" for i in range(4)]})
+    content = "participant_id|score\n" + "".join(f"sub-{i}|{score}\n" for i, score in enumerate(scores))
+    if code:
+        with pytest.raises(DataError, match=f"score is {code} for sub-3"):
+            read(content, people, covariates=["score"])
+    accepted = read(content, people, covariates=["score"], real_values=[code] if code else [])
+    assert tuple(accepted.table["score"]) == scores

@@ -12,6 +12,7 @@ from bids_prl.glm.group import GroupModel
 from bids_prl.glm.group_fit import fit_group
 from bids_prl.glm.hypotheses import families
 from bids_prl.glm.mixed import fit_mixed
+from bids_prl.glm.quality import MapQuality, locally_noisy
 from bids_prl.glm.sample import Sample
 from bids_prl.voxels import Voxels
 
@@ -61,7 +62,9 @@ def test_a_group_of_one_or_a_confounded_covariate_gives_no_test():
     [
         (["HC", "GD"], ["GD", "HC", "GDMinusHC"]),
         (["0", "1"], ["group0", "group1", "group0Minusgroup1"]),
-        (["A+", "A-"], ["A", "A2", "AMinusA"]),
+        (["A+", "A-"], ["Apos", "Aneg", "AposMinusAneg"]),
+        (["1.1", "11"], ["group1p1", "group11", "group1p1Minusgroup11"]),
+        (["对照", "患者"], ["u5bf9u7167", "u60a3u8005", "u5bf9u7167Minusu60a3u8005"]),
         (["mean", "b/../c"], ["bc", "mean2", "bcMinusmean"]),
     ],
 )
@@ -98,6 +101,37 @@ def test_a_person_without_data_at_a_voxel_is_left_out_there():
     np.testing.assert_allclose(estimate.z, [0, *stats.norm.isf(peer.pvalue)])
 
 
+def test_mixed_effects_leave_a_person_out_where_they_have_no_data():
+    rng = np.random.default_rng(3)
+    values, variances = rng.normal(1, 1, (len(VOXELS), 10)), rng.lognormal(-1, 0.5, (len(VOXELS), 10))
+    expected = fit_group(
+        GroupModel(np.ones((9, 1)), np.ones(1), np.zeros(9, int)), values[:, 1:], VOXELS, variances[:, 1:]
+    )
+    values[:, 0] = variances[:, 0] = np.nan
+    found = fit_group(GroupModel(np.ones((10, 1)), np.ones(1), np.zeros(10, int)), values, VOXELS, variances)
+    np.testing.assert_allclose(found.estimate.z, expected.estimate.z, atol=1e-4)
+
+
+def test_a_persons_other_session_counts_where_one_has_a_gap():
+    effects = np.tile(np.float32([2, 4]), (len(VOXELS), 1))
+    effects[0, 0] = effects[1] = np.nan
+    sessions = pd.DataFrame({"participant_id": "sub-1", "condition": ["all", "all"]})
+    person = Sample(sessions, VOXELS, effects, 0 * effects + 1).by_person(None)
+    np.testing.assert_array_equal([person.effects[:3, 0], person.variances[:3, 0]], [[4, np.nan, 3], [1, np.nan, 0.5]])
+
+
+def test_only_wild_people_lose_weight():
+    rng = np.random.default_rng(6)
+    sizes = np.array([30, 1, *rng.uniform(0.8, 1.3, 18)])
+    effects, variances = rng.normal(size=(5000, 20)) * sizes, rng.chisquare(100, (5000, 20)) * sizes**2
+    effects[:, 1] *= 10  # an artefact that follows the task leaves the standard errors alone
+    weights = MapQuality.of(effects, variances).weights
+    np.testing.assert_allclose(weights[:2], [1 / 900, 1 / 100], rtol=0.3)
+    assert (weights[2:] == 1).all()
+    variances[:50, 5] *= 100
+    assert np.argwhere(locally_noisy(variances)).tolist() == [[voxel, 5] for voxel in range(50)]
+
+
 def test_crossover_tests_are_tests_of_each_persons_contrast():
     sessions = pd.DataFrame(np.ndindex(12, 2, 2), columns=["person", "pill", "patch"]).drop(index=5)
     sessions = sessions.assign(
@@ -108,10 +142,10 @@ def test_crossover_tests_are_tests_of_each_persons_contrast():
     condition = sessions["pill"].astype(str) + "/" + sessions["patch"].astype(str)
     sample = Sample(sessions.assign(condition=condition), VOXELS, values, np.ones_like(values))
     mean, pill, _, both = families(cohort)
-    assert len(sample.by_person(mean.weights)[0]) == 12
+    assert len(sample.by_person(mean.weights).names) == 12
     assert [test.label for test in pill.hypotheses] == ["pill0Minus1" + end for end in ("", "InA", "InB", "ByAMinusb")]
 
-    people, effects, variances = sample.by_person(both.weights)
+    people, effects, variances = vars(sample.by_person(both.weights)).values()
     assert "sub-1" not in people
     np.testing.assert_allclose(variances, 4)
     wide = sessions.assign(y=values[0]).pivot(index="person", columns=["pill", "patch"], values="y").dropna()

@@ -35,7 +35,10 @@ def afni(haxby, voxels, volume):
 
 def test_least_squares_matches_afni(haxby):
     estimate = fit(haxby, "ols")
-    assert (len(estimate.voxels), estimate.dof) == (530, 103)
+    means = nib.load(f"{haxby}_bold.nii.gz").get_fdata().mean(axis=3)
+    left_out = means[(means > 0) & ~estimate.voxels.mask]
+    assert (len(estimate.voxels) + len(left_out), estimate.dof) == (530, 103)
+    assert (left_out < 0.11 * np.quantile(means[means > 0], 0.75)).all()  # too dark to be signal
     np.testing.assert_allclose(estimate.t, afni(haxby, estimate.voxels, 1), atol=1e-4, rtol=0)
 
 
@@ -83,7 +86,7 @@ def test_fixed_effects_match_fsl(reference):
 
     inputs = zip(*(read(f"{prefix}filtered_func_data") for prefix in ("", "var_", "tdof_")), strict=True)
     combined = fixed_effects([Estimate(voxels, effect, variance, dof[0]) for effect, variance, dof in inputs])
-    assert combined.dof == 122
+    assert set(combined.dof) == {122}
     np.testing.assert_allclose(combined.effect, read("stats/cope1")[0], rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(combined.variance, read("stats/varcope1")[0], rtol=1e-4)
     np.testing.assert_allclose(combined.z, read("stats/zstat1")[0], atol=1e-4, rtol=0)

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.linalg import toeplitz
 
 from benchmarks.null_first_level import NOISES, SCANS, draw_trials, false_positives
+from bids_prl.behavior.task import TaskFacts
 from bids_prl.demo.bold import START_TIME, response
 from bids_prl.errors import DataError
 from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
@@ -31,7 +32,7 @@ def estimates(trials, signal, timing, apart=True, noise=1.0):
     data = 100 + signal[:, None] + np.random.default_rng(0).normal(0, noise, (len(signal), len(CUBE)))
     series = gather_series(map(CUBE.unmask, data[timing.discarded :]), len(timing.frame_times), CUBE, 0)
     result = {}
-    for design in default_designs(apart).values():
+    for design in default_designs(TaskFacts(apart)).values():
         events = {name: events_of(regressor, trials, *timing.window) for name, regressor in design.regressors.items()}
         result |= fit_run(series, design_matrix(events, timing), design.contrasts)
     return result
@@ -139,3 +140,23 @@ def test_voxels_without_signal_leave_the_mask_and_demeaned_data_are_refused():
     np.testing.assert_allclose(series.values[-1], 100 * (data[:, -1] / data[:, -1].mean() - 1), atol=1e-4)
     with pytest.raises(DataError, match="mean removed"):
         gather_series(map(CUBE.unmask, data - data.mean(axis=0)), 40, CUBE, 0)
+
+
+def test_smoothing_lends_no_signal_to_voxels_that_have_none():
+    rng = np.random.default_rng(0)
+    data = rng.normal(100, 1, (40, len(CUBE)))
+    data[:, 10:20], data[:, 30:40], data[:, 50:60] = rng.normal(3, 1, (40, 10)), 100, np.nan
+    kept = CUBE.take(gather_series(map(CUBE.unmask, data), 40, CUBE, 6).voxels.mask)
+    assert np.flatnonzero(~kept).tolist() == [*range(10, 20), *range(30, 40), *range(50, 60)]
+
+
+def test_slower_people_have_the_same_choice_response_where_bold_follows_time_on_task():
+    rng, timing, effects = np.random.default_rng(0), Timing(2.0, 300), []
+    design = default_designs(TaskFacts(response_time=0.8))["predictionError"]
+    for mean in (0.7, 0.9):
+        trials = draw_trials(600, rng).assign(response_time=lambda t, mean=mean: rng.normal(mean, 0.15, len(t)))
+        events = {name: events_of(regressor, trials, *timing.window) for name, regressor in design.regressors.items()}
+        busy = pd.DataFrame({"onset": trials["onset"], "duration": 0.0, "modulation": trials["response_time"]})
+        signal, matrix = design_matrix({"busy": busy}, timing)["busy"], design_matrix(events, timing)
+        effects.append(np.linalg.lstsq(matrix, signal)[0][0])
+    assert effects == pytest.approx([0.8, 0.8])

@@ -112,7 +112,7 @@ def test_onsets_on_another_clock(study):
     table.assign(onset=table["onset"] + 500, feedback_onset=table["feedback_onset"] + 500).to_csv(
         path, sep="\t", index=False
     )
-    assert_refused(study("participant"), 65, "sub-03 failed", "the scan lasts 200 s")
+    assert_refused(study("participant"), 65, "sub-03_task-prl", "the scan lasts 200 s")
 
 
 def test_inputs_and_other_peoples_results_are_never_written_over(study):

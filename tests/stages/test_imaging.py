@@ -120,7 +120,7 @@ def test_a_run_without_lose_shift_drops_out_of_that_contrast_alone(study):
 def test_runs_with_much_motion_are_flagged_or_excluded(study):
     for path in study.bids.glob("derivatives/fmriprep/sub-03/func/*timeseries.tsv"):
         pd.read_table(path).assign(std_dvars=np.resize([2, 1, 1, 1, 1], 100)).to_csv(path, sep="\t", index=False)
-    assert "Much motion in sub-03" in study("all")[1]
+    assert "Much motion (see flags.tsv): sub-03" in study("all")[1]
     assert study.table(f"{GROUP}_tests.tsv")["participants"][0] == 8
     study.configure('[first_level]\nmotion = "exclude"\n')
     assert study("all")[0] == 0
@@ -138,22 +138,39 @@ def test_partial_coverage_is_named_and_never_counted_as_zero(study):
         nib.Nifti1Image(mask, AFFINE).to_filename(path)
     name = study.out / f"{GROUP}_contrast-outcome_test-mean_stat-effect_statmap.nii.gz"
     assert study("all")[0] == 0
-    assert "500 voxels of outcome in sub-04" in set(study.table("group/*_exclusions.tsv")["item"])
-    assert not nib.load(name).get_fdata()[:, :, :5].any()
-    study.configure('coverage = 0.85\ncorrection = "monte carlo"\n')
-    assert study("group")[0] == 0
+    assert study.table("group/*_flags.tsv").query("flag == 'coverage'")[
+        ["participant_id", "value"]
+    ].values.tolist() == [["sub-04", 0.625]]
     others = [nib.load(path).get_fdata()[2, 6, 4] for path in study.out.glob("sub-0[!4]/func/*outcome_stat-effect*.gz")]
     assert nib.load(name).get_fdata()[2, 6, 4] == pytest.approx(np.mean(others))
+    assert nib.load(study.out / f"{GROUP}_contrast-outcome_stat-count_statmap.nii.gz").get_fdata()[
+        2, 6, 4:6
+    ].tolist() == [7, 8]
+    accumbens = study.table(f"{GROUP}_coverage.tsv").query("contrast == 'outcome' and region == 'Right Accumbens'")
+    assert (accumbens["fewer"].item() > 0.8, accumbens["fewest_participants"].item()) == (True, 7)
+    assert "Mostly tested in fewer people" in (study.out / "report.html").read_text()
+    study.configure("coverage = 1\n")
+    assert study("group")[0] == 0
+    assert not nib.load(name).get_fdata()[:, :, :5].any()
+    assert study.table(f"{GROUP}_coverage.tsv").query("region == 'Right Accumbens'")["untested"].min() > 0.8
 
 
-@pytest.mark.parametrize(
-    ("files", "level"), [("*.nii.gz", "group"), ("*run-2*.nii.gz", "participant"), ("*bold.nii.gz", "participant")]
-)
-def test_mismatched_grids_are_refused_by_name(study, files, level):
+@pytest.mark.parametrize("files", ["*run-2*.nii.gz", "*bold.nii.gz"])
+def test_mismatched_grids_within_a_session_are_refused_first(study, files):
     for path in study.bids.glob(f"derivatives/fmriprep/sub-05/func/{files}"):
         nib.load(path).slicer[::-1].to_filename(path)
-    result = study("participant")
-    assert_refused(study("group") if level == "group" else result, 65, "sub-05", "not on the grid")
+    for options in ([], ["--dry-run"]):
+        assert_refused(study("all", *options, out=study.root / "new"), 65, "sub-05", "not on the grid")
+    assert not (study.root / "new").exists()
+
+
+def test_a_person_on_another_grid_is_resampled(study):
+    name = study.out / f"{GROUP}_contrast-outcome_test-mean_stat-z_statmap.nii.gz"
+    before = nib.load(name).get_fdata()
+    for path in study.bids.glob("derivatives/fmriprep/sub-01/func/*.nii.gz"):
+        nib.load(path).slicer[::-1].to_filename(path)
+    assert "sub-01 are on another grid" in study("all")[1]
+    np.testing.assert_allclose(nib.load(name).get_fdata(), before, atol=0.02)
 
 
 def test_a_missing_session_leaves_its_person_out_of_the_crossover_alone(tmp_path, run):
@@ -254,3 +271,52 @@ def test_learning_rates_make_no_group_difference_and_only_true_errors_pass_the_s
     config.write_text(CONFIG + '[first_level]\nvalues = "own"\n')
     analyse(tmp_path, replace(scenario, config=str(config)), threads=1, command="test")
     assert clusters_near(regions[0].centre, "chosenValue_test-fastMinusslow") == 1
+
+
+def test_a_kept_column_of_true_and_false_picks_its_trials(study):
+    for path in study.bids.glob("sub-*/func/*events.tsv"):
+        table = pd.read_table(path)
+        table.assign(won=table["outcome"].eq(1).mask(table.index == 7)).to_csv(
+            path, sep="\t", index=False, na_rep="n/a"
+        )
+    study.configure(
+        '[events]\nkeep = ["won"]\n[first_level.designs.mine]\ncontrasts = { sure = { sure = 1 } }\n'
+        "regressors.kept = { where = { won = true } }\n"
+        'regressors.sure = { modulator = "choice_probability", centre = false }\n'
+    )
+    assert study("participant", "--participant-label", "01")[0] == 0
+    trials = study.table("sub-01/func/*run-1_desc-trials_events.tsv")
+    stem = study.out / "sub-01/func/sub-01_task-prl_run-1_desc-mine_regressor"
+    np.testing.assert_allclose(np.loadtxt(f"{stem}-kept_design.txt")[:, 0], trials.query("outcome == 1")["onset"])
+    heights = np.loadtxt(f"{stem}-sure_design.txt")[:, 2] / 10
+    np.testing.assert_allclose(heights, trials["cohort_choice_probability"].dropna(), rtol=1e-6)
+
+
+def test_jobs_without_pooling_agree_on_the_design(study):
+    path = next(study.bids.glob("sub-01/func/*run-1_events.tsv"))
+    for own in (path, path.with_name(path.name.replace("run-1", "run-2"))):
+        table = pd.read_table(own)
+        table.assign(feedback_onset=table["onset"] + 1).to_csv(own, sep="\t", index=False, na_rep="n/a")
+    study.config.write_text(CONFIG.replace("draws = 500", 'pooling = "none"'))
+    for labels in ("01", "02,03,04,05,06,07,08"):
+        assert study("participant", "--participant-label", labels)[0] == 0
+    assert study("group")[0] == 0
+    assert set(study.table(f"{GROUP}_tests.tsv").query("test == 'mean'")["participants"]) == {8}
+
+
+def test_motion_that_follows_losses_does_not_bias_the_outcome(study):
+    name = "sub-01/func/*contrast-outcome_stat-effect_statmap.nii.gz"
+    for events in study.bids.glob("sub-01/func/*events.tsv"):
+        stem = study.bids / "derivatives/fmriprep/sub-01/func" / events.name.removesuffix("_events.tsv")
+        volumes = (pd.read_table(events).query("outcome == 0")["feedback_onset"][:6] // 2 + 2).astype(int)
+        image = nib.load(path := f"{stem}_space-{SPACE}_desc-preproc_bold.nii.gz")
+        nib.Nifti1Image(image.get_fdata() - 30 * np.isin(np.arange(100), volumes), AFFINE).to_filename(path)
+        confounds = pd.read_table(path := f"{stem}_desc-confounds_timeseries.tsv")
+        confounds.loc[volumes, "framewise_displacement"] = 0.9
+        confounds.to_csv(path, sep="\t", index=False)
+    bias = []
+    for options in ("", "[first_level]\nspikes = false\n"):
+        study.configure(options)
+        assert study("participant", "--participant-label", "01")[0] == 0
+        bias.append(nib.load(next(study.out.glob(name))).get_fdata()[6:].mean())
+    assert (abs(bias[0]) < 0.1, bias[1] > 1) == (True, True)

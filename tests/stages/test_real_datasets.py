@@ -49,9 +49,28 @@ def test_a_dry_run_drafts_a_description_that_loads(reference, tmp_path, capsys):
     assert main([str(reference / "behaviour/ds002543"), str(tmp_path / "out"), "behavior", "--dry-run"]) == 65
     columns, draft = capsys.readouterr().out.split("--config:")
     assert "Correct (" in columns
-    assert tomllib.loads(draft)["events"] == {"choice": "Choice", "outcome": "Balance"}
+    assert tomllib.loads(draft)["events"] == {
+        "choice": "Choice",
+        "outcome": "Balance",
+        "context": {"column": "Pair", "unordered": True},
+    }
     (tmp_path / "study.toml").write_text(draft)
     assert load_study(tmp_path / "study.toml").task == "RLlearningphase"
+
+
+@pytest.mark.parametrize(("name", "choice"), [("ds000222", "condchosen"), ("ds005364", "Resp"), ("ds004295", None)])
+def test_a_draft_proposes_no_column_that_fails_the_learning_check(reference, tmp_path, capsys, name, choice):
+    assert main([str(reference / "behaviour" / name), str(tmp_path / "out"), "behavior", "--dry-run"]) == 65
+    draft = capsys.readouterr().out.split("--config:")[1]
+    assert (tomllib.loads(draft)["events"].get("choice"), "chose_old" in draft) == (choice, False)
+
+
+def test_a_study_with_a_description_gets_no_draft(reference, tmp_path, capsys):
+    (config := tmp_path / "study.toml").write_text('[events]\nchoice = "Choise"\n')
+    command = [reference / "behaviour/ds002543", tmp_path / "out", "behavior", "--dry-run", "--config", config]
+    assert main(list(map(str, command))) == 65
+    text = capsys.readouterr().out
+    assert ("Columns, in" in text, "Save this" in text, "[events]" in text) == (True, False, False)
 
 
 def test_a_dry_run_shows_what_was_understood_and_writes_nothing(study, capsys):
