@@ -21,6 +21,7 @@ RULES = {
     "win_stay": ("Possibly not doing the task", "Win-stay is not above chance. The value is the binomial p."),
     "failed_reversals": ("Many failed reversals", "Reversals that came before the stage was learned."),
     "missed": ("Many missed trials", "The share of trials without a usable choice."),
+    "few_trials": ("Very few trials", "Answered trials in the session."),
     "no_wins": ("A run or context without a win", "Answered trials, of which none was won."),
     "motion": ("Much motion", "The share of a run's volumes with FD > 0.5 mm or standardised DVARS > 1.5."),
     "motion_jolt": ("A large movement", "A run's largest framewise displacement, in mm."),

@@ -11,6 +11,7 @@ from bids_prl.flags import Flag, above
 _ALPHA = 0.05
 _FEW_REVERSALS = 3
 _MANY_MISSED = 0.25
+_LEAST_TRIALS = 20
 _LONGEST_WITHOUT_WIN = 19
 _REASONS = {
     "not_learning": "no learner predicts their choices better than chance or a fixed choice",
@@ -41,9 +42,10 @@ def engagement_flags(measures: pd.DataFrame, options: int, lesage: bool, max_fai
 
 def gap_flags(trials: pd.DataFrame, measures: pd.DataFrame) -> Iterator[Flag]:
     """Of choices that are missing, or can have taught nothing."""
-    shares = measures["missed"] / measures["trials"]
-    for person, session, share in zip(measures["participant_id"], session_names(measures), shares, strict=True):
-        yield from above(person, "missed", share, _MANY_MISSED, session)
+    for session, row in zip(session_names(measures), measures.itertuples(), strict=True):
+        yield from above(row.participant_id, "missed", row.missed / row.trials, _MANY_MISSED, session)
+        if (answered := row.trials - row.missed) < _LEAST_TRIALS:
+            yield Flag(row.participant_id, "few_trials", answered, _LEAST_TRIALS, session)
     keys = list(trials.filter(["participant_id", "run", "context"]))
     outcomes = trials.groupby(keys, dropna=False)["outcome"].agg(["sum", "count"]).query("sum == 0")["count"]
     for (person, run, *context), count in outcomes.items():

@@ -66,9 +66,8 @@ def test_awkward_people_get_a_result_or_a_named_exclusion(awkward, options):
         parameters = awkward.table(f"group/*{model}_parameters.tsv")
         assert parameters["participant_id"].nunique() == 11 - len(excluded)
         assert np.isfinite(parameters[["mean"] if "lesage" in options else ["mean", "sd"]]).all(axis=None)
-    assert {"sub-chance", "sub-five"} <= set(
-        awkward.table("group/*_measures.tsv").dropna(subset="engagement")["participant_id"]
-    )
+    flagged = set(awkward.table("group/*_flags.tsv")["participant_id"])
+    assert flagged == {"sub-chance", "sub-five", "sub-stays", "sub-silent"}
     tests = awkward.table("group/task-prl_anova.tsv").query("measure == 'win_stay'")
     assert tests["p"].notna().all()
     assert tests["note"].str.contains("without sub-alone").all()

@@ -47,9 +47,9 @@ def test_eight_jobs_on_an_empty_folder_and_cache_survive_the_death_of_the_one_th
 def tables_read(monkeypatch):
     read, whose = inputs.read_trials, []
 
-    def noting(runs, events):
+    def noting(runs, *options):
         whose.append({run.participant_id for run in runs})
-        return read(runs, events)
+        return read(runs, *options)
 
     monkeypatch.setattr(inputs, "read_trials", noting)
     return whose
