@@ -14,9 +14,9 @@ from benchmarks import measure
 from benchmarks.studies import ONE_MODEL, cohort, write_events, write_images
 from bids_prl.behavior.task import TaskFacts
 from bids_prl.dataset.images import Image, read_mask
-from bids_prl.glm.default_designs import default_designs
-from bids_prl.glm.run import fit_run
-from bids_prl.glm.series import gather_series
+from bids_prl.glm.first_level.default_designs import default_designs
+from bids_prl.glm.first_level.run import fit_run
+from bids_prl.glm.first_level.series import gather_series
 
 warnings.filterwarnings("ignore", ".*Generation of a mask")
 

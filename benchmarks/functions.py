@@ -13,21 +13,21 @@ from scipy.ndimage import gaussian_filter
 import bids_prl
 from benchmarks import measure
 from benchmarks.studies import SIZES, brain, cohort, players, schedule, write_events
-from bids_prl.clusters.correction import Correction, Noise, Search, p_values_for
+from bids_prl.config.study import Study
 from bids_prl.dataset.frame import read_frame
 from bids_prl.dataset.runs import find_runs, read_trials
 from bids_prl.derivatives.formats import map_files
 from bids_prl.derivatives.output import Output
-from bids_prl.fitting.bridge import bridge_evidence
-from bids_prl.fitting.evidence import nested_evidence
-from bids_prl.fitting.fitter import Fitter
-from bids_prl.fitting.hierarchy import Hierarchy
+from bids_prl.fitting.evidence.bridge import bridge_evidence
+from bids_prl.fitting.evidence.nested import nested_evidence
+from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.likelihood import Likelihood
-from bids_prl.fitting.method import Method
-from bids_prl.glm.group import GroupModel
-from bids_prl.glm.group_fit import fit_group
+from bids_prl.fitting.problem import FitProblem
+from bids_prl.fitting.settings import FitSettings
+from bids_prl.glm.group.fit import fit_group
+from bids_prl.glm.group.model import GroupModel
+from bids_prl.inference.correction import Correction, Noise, Search, p_values_for
 from bids_prl.learners import LEARNERS
-from bids_prl.study import Study
 
 DEFAULTS = Study()
 
@@ -80,8 +80,8 @@ def converges(size, folder, **settings):
 
 
 def gradient_microseconds(size, name):
-    fitter = Fitter(*read_frame(cohort(*size), DEFAULTS.events, DEFAULTS.cohort), Method())
-    model = Hierarchy(Likelihood(LEARNERS[name], fitter.choices), fitter.cohort)
+    problem = FitProblem(*read_frame(cohort(*size), DEFAULTS.events, DEFAULTS.cohort), FitSettings())
+    model = Hierarchy(Likelihood(LEARNERS[name], problem.choices), problem.cohort)
     density = model.log_density(model.terms.centring)
     point = model.starting_point(model.terms.centring, np.random.default_rng(0))
     times = []

@@ -12,12 +12,12 @@ from nilearn.datasets import load_mni152_brain_mask
 from nilearn.glm.second_level import non_parametric_inference
 from scipy.ndimage import gaussian_filter
 
-from bids_prl.clusters.correction import Correction, Noise, Search, p_values_for
 from bids_prl.dataset.images import Image
-from bids_prl.glm.group import GroupModel
-from bids_prl.glm.group_fit import fit_group
+from bids_prl.glm.group.fit import fit_group
+from bids_prl.glm.group.model import GroupModel
+from bids_prl.glm.voxels import Voxels
+from bids_prl.inference.correction import Correction, Noise, Search, p_values_for
 from bids_prl.runtime.threads import single_threaded_blas
-from bids_prl.voxels import Voxels
 
 PEOPLE = 56
 GROUP = np.arange(PEOPLE) % 2

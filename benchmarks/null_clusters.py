@@ -7,13 +7,13 @@ import pandas as pd
 from scipy import fft, stats
 from threadpoolctl import threadpool_limits
 
-from bids_prl.clusters.correction import Correction, Noise, Search, p_values_for
-from bids_prl.clusters.smoothness import Autocorrelation
-from bids_prl.cohort import Cohort
-from bids_prl.glm.hypotheses import cell_means, families
-from bids_prl.glm.sample import Sample
-from bids_prl.study_file import load_study
-from bids_prl.voxels import Voxels
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.config.study_file import load_study
+from bids_prl.glm.group.hypotheses import cell_means, families
+from bids_prl.glm.group.sample import Sample
+from bids_prl.glm.voxels import Voxels
+from bids_prl.inference.correction import Correction, Noise, Search, p_values_for
+from bids_prl.inference.smoothness import Autocorrelation
 
 SHAPE = (26, 30, 24)
 RADII = sum(((axis - (n - 1) / 2) / (n / 2)) ** 2 for axis, n in zip(np.indices(SHAPE), SHAPE, strict=True))

@@ -9,12 +9,12 @@ from scipy.signal import lfilter
 from scipy.special import ndtri
 
 from bids_prl.behavior.task import TaskFacts
-from bids_prl.glm.default_designs import default_designs
-from bids_prl.glm.design import Timing, design_matrix
-from bids_prl.glm.regressors import events_of
-from bids_prl.glm.run import fit_run
-from bids_prl.glm.series import gather_series
-from bids_prl.voxels import Voxels
+from bids_prl.glm.first_level.default_designs import default_designs
+from bids_prl.glm.first_level.design import Timing, design_matrix
+from bids_prl.glm.first_level.regressors import events_of
+from bids_prl.glm.first_level.run import fit_run
+from bids_prl.glm.first_level.series import gather_series
+from bids_prl.glm.voxels import Voxels
 
 SCANS = [(121, 2.0), (330, 2.0), (800, 0.8)]
 

@@ -12,14 +12,14 @@ from scipy import stats
 
 from benchmarks.null_first_level import false_positives_in
 from bids_prl.cli import main
-from bids_prl.clusters.correction import Correction, Noise, Search, p_values_for
 from bids_prl.dataset.images import Image, read_mask
-from bids_prl.glm.design import Timing, design_matrix
-from bids_prl.glm.group import GroupModel
-from bids_prl.glm.sample import People
-from bids_prl.glm.series import gather_series
+from bids_prl.glm.first_level.design import Timing, design_matrix
+from bids_prl.glm.first_level.series import gather_series
+from bids_prl.glm.group.model import GroupModel
+from bids_prl.glm.group.sample import People
+from bids_prl.glm.voxels import Voxels
+from bids_prl.inference.correction import Correction, Noise, Search, p_values_for
 from bids_prl.runtime.threads import single_threaded_blas
-from bids_prl.voxels import Voxels
 
 REGIONS = ["lVS", "vmPFC", "ACC", "lPut"]
 APART = np.diag([30.0, 30, 30, 1])  # so that smoothing leaves regions unmixed

@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from bids_prl import compare, fit
+from bids_prl.config.study_file import load_study
 from bids_prl.derivatives.output import Output
 from bids_prl.learners import LEARNERS
 from bids_prl.stages.inputs import read_inputs
 from bids_prl.stages.job import Job
-from bids_prl.study_file import load_study
 
 
 def read_dataset(folder, name):

@@ -21,12 +21,12 @@ from benchmarks.measure import command, cpu_seconds, print_heading, print_row
 from benchmarks.studies import ONE_MODEL
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.derivatives.output import Output
-from bids_prl.fitting.engine import Sampling
-from bids_prl.fitting.hierarchy import Hierarchy
+from bids_prl.fitting.engines.nutpie_sampler import sample_with_nutpie
+from bids_prl.fitting.engines.sampler import Sampling
+from bids_prl.fitting.engines.stan_sampler import compile_program, cpp_options, sample_with_stan
+from bids_prl.fitting.hierarchy.model import Hierarchy
+from bids_prl.fitting.hierarchy.posterior import sample_posterior
 from bids_prl.fitting.likelihood import Likelihood
-from bids_prl.fitting.nutpie_engine import sample_with_nutpie
-from bids_prl.fitting.posterior import sample_posterior
-from bids_prl.fitting.stan_engine import compile_program, cpp_options, sample_with_stan
 from bids_prl.learners import LEARNERS
 from bids_prl.runtime.threads import single_threaded_blas
 from bids_prl.stages.inputs import read_inputs

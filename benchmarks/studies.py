@@ -15,8 +15,8 @@ from scipy.special import expit
 from bids_prl import simulate
 from bids_prl.behavior.schedule import SCHEDULES
 from bids_prl.demo import bold
+from bids_prl.glm.voxels import Voxels
 from bids_prl.runtime.threads import parallel_map
-from bids_prl.voxels import Voxels
 
 SPACE = "MNI152NLin2009cAsym"
 ONE_MODEL = '[fit]\nmodels = ["dualStimSide"]\n'

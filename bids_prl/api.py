@@ -10,22 +10,22 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.behavior.choices import Reset
+from bids_prl.behavior.exclusions import announce
 from bids_prl.behavior.schedule import Schedule, named_schedule
+from bids_prl.config.study_file import validate_study
 from bids_prl.dataset.frame import read_frame
 from bids_prl.errors import DataError, UsageError, listed, suggestion
-from bids_prl.exclusions import announce
-from bids_prl.fitting.comparison import rank_models
-from bids_prl.fitting.fitter import Fit, Fitter
-from bids_prl.fitting.hierarchical_fit import HierarchicalFit
-from bids_prl.fitting.method import Method
+from bids_prl.fitting.evidence.comparison import rank_models
+from bids_prl.fitting.hierarchy.fit import HierarchicalFit
+from bids_prl.fitting.hierarchy.summaries import posterior_tree
+from bids_prl.fitting.learner_choice import choose_learners, settings_of
 from bids_prl.fitting.priors import prior_of
+from bids_prl.fitting.problem import Fit, FitProblem
+from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.simulation import play
-from bids_prl.fitting.summaries import posterior_tree
-from bids_prl.learner_choice import choose_learners, method_of
 from bids_prl.learners import LEARNERS, Learner
 from bids_prl.runtime.resources import available_cpus
 from bids_prl.runtime.threads import single_threaded_blas
-from bids_prl.study_file import validate_study
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,7 +37,7 @@ class Result:
 
     learner: Learner
     _fit: Fit = field(repr=False)
-    _method: Method = field(repr=False)
+    _settings: FitSettings = field(repr=False)
     _trials: pd.DataFrame = field(repr=False)
 
     def __repr__(self) -> str:
@@ -115,16 +115,16 @@ def fit(
         {"events": events or {}, "cohort": cohort_options, "fit": options | {"models": name}}, "fit()"
     )
     trials, cohort = read_frame(data, study.events, study.cohort)
-    method = replace(method_of(study.fit, engine, seed), progress=progress)
-    fitter = Fitter(trials, cohort, method)
+    settings = replace(settings_of(study.fit, engine, seed), progress=progress)
+    problem = FitProblem(trials, cohort, settings)
     own = [] if isinstance(model, str) or model in LEARNERS.values() else [model]
-    (learner,) = choose_learners(study.fit, fitter.choices, own)
+    (learner,) = choose_learners(study.fit, problem.choices, own)
     with single_threaded_blas():
-        fitted = fitter.fit(learner, threads or available_cpus())
+        fitted = problem.fit(learner, threads or available_cpus())
     announce(fitted.exclusions)
     if not fitted.usable:
         warnings.warn(f"{name} {fitted.describe()}. Do not use these results; try a larger max_draws.", stacklevel=2)
-    return Result(learner, fitted, method, trials)
+    return Result(learner, fitted, settings, trials)
 
 
 def compare(results: Sequence[Result]) -> pd.DataFrame:
@@ -133,13 +133,13 @@ def compare(results: Sequence[Result]) -> pd.DataFrame:
 
     def basis(result: Result) -> list[Any]:
         choices = result._trials[["participant_id", "choice", "outcome"]].reset_index(drop=True).to_json()
-        return [choices, result._method.pooling, result._method.objective]
+        return [choices, result._settings.pooling, result._settings.objective]
 
     if any(basis(result) != basis(first) for result in results):
         raise UsageError("compare() needs fits of the same trials, with the same pooling and objective.")
     labels = [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
     ranking = rank_models(
-        [r._fit.score | {"model": label} for r, label in zip(results, labels, strict=True)], first._method
+        [r._fit.score | {"model": label} for r, label in zip(results, labels, strict=True)], first._settings
     )
     for caveat in ranking.caveats:
         warnings.warn(caveat, stacklevel=2)
@@ -160,14 +160,14 @@ def simulate(
     A `Result` brings its own, everyone's estimates, and the `reset` that it was fitted with.
     """
     if isinstance(model, Result):
-        if model._method.objective == "lesage":
+        if model._settings.objective == "lesage":
             raise UsageError(
                 'Lesage\'s objective is no likelihood, so its estimates cannot be simulated from. Use "map".'
             )
         if parameters is None:
             keys = list(model.parameters.filter(["participant_id", "session"]))
             parameters = model.parameters.pivot(index=keys, columns="parameter", values="mean").reset_index()
-        reset = reset or model._method.reset
+        reset = reset or model._settings.reset
         model = model.learner
     if isinstance(model, str) and model not in LEARNERS:
         raise UsageError(f"There is no model named {model}. {suggestion(model, LEARNERS)}")

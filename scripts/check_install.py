@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1].absolute()
 VERDICT = """
 from pathlib import Path
 from bids_prl.demo import findings, three_groups
-from bids_prl.study_file import load_study
+from bids_prl.config.study_file import load_study
 
 load_study("lesage2017")
 table = findings.compare_with_truth(Path("out"), three_groups.SCENARIO)

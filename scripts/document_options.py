@@ -7,11 +7,11 @@ from dataclasses import MISSING, fields, is_dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from bids_prl import study
 from bids_prl.behavior.schedule import Schedule
-from bids_prl.event_options import Column, Events
-from bids_prl.glm.regressors import Design, Regressor
-from bids_prl.values import Condition
+from bids_prl.config import study
+from bids_prl.config.designs import Design, Regressor
+from bids_prl.config.events import Column, Events
+from bids_prl.config.values import Condition
 
 PAGE = Path(__file__).parents[1] / "docs/study-description.md"
 MARKER = "<!-- What follows is written by scripts/document_options.py. -->\n"

@@ -7,10 +7,10 @@ import pytest
 from benchmarks.real_fits import read_dataset
 from bids_prl import Parameter, Schedule, compare, fit, simulate
 from bids_prl.behavior.choices import encode_choices
+from bids_prl.config.study import FitOptions
 from bids_prl.errors import UserError
-from bids_prl.learner_choice import choose_learners
+from bids_prl.fitting.learner_choice import choose_learners
 from bids_prl.learners import LEARNERS
-from bids_prl.study import FitOptions
 
 TASK = Schedule(80, after_correct=(8, 12))
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from bids_prl.cohort import Cohort
+from bids_prl.behavior.cohort import Cohort
 
 
 def comparisons(cells):

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from bids_prl.config.study import Study
+from bids_prl.config.study_file import load_study, option_types, sections_in, shipped_descriptions
 from bids_prl.errors import UsageError
-from bids_prl.study import Study
-from bids_prl.study_file import load_study, option_types, sections_in, shipped_descriptions
 from scripts.document_options import MARKER, PAGE, SECTIONS, meanings, tables
 
 ROOT = Path(__file__).parents[1]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from bids_prl.flags import Flag, above
+from bids_prl.behavior.flags import Flag, above
 
 _ALPHA = 0.05
 _FEW_REVERSALS = 3

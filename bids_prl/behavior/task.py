@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from bids_prl.behavior.exclusions import Exclusion
 from bids_prl.behavior.measures import transitions
-from bids_prl.exclusions import Exclusion
 
 # Responses to two events this far apart correlate at about 0.8. Any nearer, and one value regressor stands for both.
 _SEPARABLE_SECONDS = 2.0

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from bids_prl.clusters.anatomy import Atlas
+from bids_prl.config.study import BUNDLED_ATLAS, is_image_path
 from bids_prl.dataset.atlas_names import read_names
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile, parse_entities
 from bids_prl.dataset.tables import require_content
 from bids_prl.errors import DataError, MissingInputError, UsageError, listed, suggestion
+from bids_prl.glm.voxels import Voxels
+from bids_prl.inference.anatomy import Atlas
 from bids_prl.runtime.caches import templateflow_home
-from bids_prl.study import BUNDLED_ATLAS, is_image_path
-from bids_prl.voxels import Voxels
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from itertools import permutations, product
 
 import pandas as pd
 
+from bids_prl.config.values import canonical, is_number
 from bids_prl.dataset.plausibility import shows_learning
 from bids_prl.dataset.tables import Table
 from bids_prl.errors import listed
-from bids_prl.values import canonical, is_number
 
 _FEW = 12
 _GUESSES_TRIED = 5  # for each field

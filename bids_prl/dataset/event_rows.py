@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from bids_prl.config.events import Column, Events
+from bids_prl.config.values import Wanted, canonical, matches
 from bids_prl.dataset.clock import clock_restarts
 from bids_prl.dataset.fields import FieldReader
 from bids_prl.dataset.tables import Table, to_numbers
 from bids_prl.errors import DataError, listed
-from bids_prl.event_options import Column, Events
-from bids_prl.values import Wanted, canonical, matches
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.behavior.choices import MODEL_VALUES
+from bids_prl.behavior.exclusions import Exclusion
+from bids_prl.config.events import Events
+from bids_prl.config.values import each_value, is_missing_code, is_number, matches
 from bids_prl.dataset.event_rows import EventRows
 from bids_prl.dataset.outcomes import decode_wins
 from bids_prl.dataset.plausibility import check_best, check_copies, check_options
 from bids_prl.dataset.tables import Table
 from bids_prl.errors import DataError, UsageError, listed
-from bids_prl.event_options import Events
-from bids_prl.exclusions import Exclusion
-from bids_prl.values import each_value, is_missing_code, is_number, matches
 
 _RESERVED = {"participant_id", "session", "run", *MODEL_VALUES}
 _LONGEST_WAIT = 60.0  # seconds, for a typical response or feedback

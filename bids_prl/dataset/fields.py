@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from bids_prl.config.events import Column
+from bids_prl.config.values import canonical, matches, search
 from bids_prl.errors import UsageError, listed
-from bids_prl.event_options import Column
-from bids_prl.values import canonical, matches, search
 
 Parts = tuple[str, ...]
 

@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.behavior.exclusions import Exclusion, announce
 from bids_prl.behavior.task import TaskFacts, set_forced_trials_apart
-from bids_prl.cohort import Cohort
+from bids_prl.config.events import Events, named
+from bids_prl.config.study import CohortOptions
 from bids_prl.dataset.events import decode_trials
 from bids_prl.dataset.plausibility import check_learning, check_size
 from bids_prl.dataset.tables import Table
 from bids_prl.dataset.variables import as_label, checked_column
 from bids_prl.errors import DataError, listed, suggestion
-from bids_prl.event_options import Events, named
-from bids_prl.exclusions import Exclusion, announce
-from bids_prl.study import CohortOptions
 
 _ALIASES = {"subjID": "participant_id", "block": "run"}  # hBayesDM's names
 _ROW = "place in the data"  # stands in for onsets

@@ -15,7 +15,7 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from bids_prl.errors import DataError
-from bids_prl.voxels import Voxels
+from bids_prl.glm.voxels import Voxels
 
 MAX_VOXELS = 64_000_000
 MAX_VOLUMES = 30_000

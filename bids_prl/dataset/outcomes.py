@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from bids_prl.config.values import is_number, matches
 from bids_prl.dataset.event_rows import EventRows
 from bids_prl.errors import listed
-from bids_prl.values import is_number, matches
 
 _ENOUGH_TRIALS = 20
 _HIGHER_WINS = "write higher_wins = true under [events], in place of `win` and `loss`"

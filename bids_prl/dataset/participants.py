@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from bids_prl.cohort import Cohort
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.config.events import Column, named
+from bids_prl.config.study import CohortOptions
+from bids_prl.config.values import canonical
 from bids_prl.dataset.fields import FieldReader
 from bids_prl.dataset.tables import Table, read_table
 from bids_prl.dataset.variables import as_label, checked_column
 from bids_prl.errors import DataError, MissingInputError, UsageError, listed, suggestion
-from bids_prl.event_options import Column, named
-from bids_prl.study import CohortOptions
-from bids_prl.values import canonical
 
 MAX_CELLS = 48
 

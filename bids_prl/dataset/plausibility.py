@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from bids_prl.behavior.measures import transitions
+from bids_prl.config.values import matches
 from bids_prl.dataset.event_rows import EventRows
 from bids_prl.dataset.tables import Table
 from bids_prl.errors import DataError, listed
-from bids_prl.values import matches
 
 MAX_OPTIONS = 16
 MAX_TRIALS = 100_000  # of one person

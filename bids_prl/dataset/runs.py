@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from bids_prl.behavior.exclusions import Exclusion
+from bids_prl.config.events import Events
+from bids_prl.config.values import canonical
 from bids_prl.dataset.events import decode_trials
 from bids_prl.dataset.layout import BidsFile, find_files, parse_entities, require_dataset
 from bids_prl.dataset.tables import read_table
 from bids_prl.errors import DataError, MissingInputError, NothingSelectedError, UsageError, listed, suggestion
-from bids_prl.event_options import Events
-from bids_prl.exclusions import Exclusion
-from bids_prl.values import canonical
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bids_prl.config.values import canonical, is_number
 from bids_prl.errors import DataError, MissingInputError, listed, suggestion
-from bids_prl.values import canonical, is_number
 
 MAX_BYTES = 32_000_000
 MAX_ROWS = 200_000

@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from bids_prl.config.values import canonical, is_missing_code, is_number
 from bids_prl.dataset.tables import to_numbers
 from bids_prl.errors import DataError, listed
-from bids_prl.values import canonical, is_missing_code, is_number
 
 log = logging.getLogger(__name__)
 

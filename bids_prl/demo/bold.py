@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from scipy.stats import gamma
 
 from bids_prl.demo.scenario import RADIUS
-from bids_prl.voxels import Voxels
+from bids_prl.glm.voxels import Voxels
 
 REPETITION_TIME = 2.0
 START_TIME = 0.96

@@ -13,9 +13,9 @@ from bids_prl.derivatives.formats import Files, json_bytes, nifti_bytes, tsv_tex
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import CannotCreateError
 from bids_prl.fitting.simulation import play
+from bids_prl.glm.voxels import Voxels
 from bids_prl.learners import LEARNERS
 from bids_prl.runtime.threads import parallel_map
-from bids_prl.voxels import Voxels
 
 _FMRIPREP = "derivatives/fmriprep"
 _RAW_STEP = 4  # nothing reads the raw images, so they are coarse

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bids_prl.config.study_file import load_study
 from bids_prl.demo.dataset import write_dataset
 from bids_prl.demo.findings import compare_with_truth
 from bids_prl.demo.scenario import Scenario
@@ -13,7 +14,6 @@ from bids_prl.runtime.threads import single_threaded_blas
 from bids_prl.runtime.workers import Workers
 from bids_prl.stages.job import Job
 from bids_prl.stages.levels import run_level
-from bids_prl.study_file import load_study
 
 
 def simulate(root: Path, scenario: Scenario, orientation: str, threads: int) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from bids_prl.derivatives import names
 from bids_prl.derivatives.columns import column_descriptions
-from bids_prl.voxels import Voxels
+from bids_prl.glm.voxels import Voxels
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -8,10 +8,10 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from bids_prl import __version__
-from bids_prl.cohort import Cohort
-from bids_prl.glm.hypotheses import families
-from bids_prl.glm.regressors import Design
-from bids_prl.study import GroupOptions, Study
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.config.designs import Design
+from bids_prl.config.study import GroupOptions, Study
+from bids_prl.glm.group.hypotheses import families
 
 Node = dict[str, Any]
 

@@ -10,10 +10,10 @@ from scipy import stats
 from scipy.optimize import minimize
 
 from bids_prl.behavior.choices import Choices
-from bids_prl.exclusions import Exclusion
+from bids_prl.behavior.exclusions import Exclusion
 from bids_prl.fitting.likelihood import Likelihood
-from bids_prl.fitting.method import Method
 from bids_prl.fitting.priors import log_prior, prior_of
+from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.trialwise import Regressors
 from bids_prl.learners import Learner
 from bids_prl.runtime.threads import parallel_map
@@ -68,29 +68,29 @@ class IndividualFit:
         return f"mean BIC {self.goodness['bic'].mean():.3f}; {self.goodness['erratic'].sum()} erratic"
 
 
-def fit_individuals(learner: Learner, choices: Choices, method: Method) -> IndividualFit:
+def fit_individuals(learner: Learner, choices: Choices, settings: FitSettings) -> IndividualFit:
     search = _Search(learner)
     width = len(learner.parameters)
 
     def fit(unit: int) -> tuple[np.ndarray, np.ndarray, int, float]:
         own = choices.of_unit(unit)
-        loss = _balanced_loss(learner, own) if method.objective == "lesage" else _loss(Likelihood(learner, own))
+        loss = _balanced_loss(learner, own) if settings.objective == "lesage" else _loss(Likelihood(learner, own))
         estimate, error = np.full((2, width), np.nan)
         if loss is None:
             return estimate, error, len(own.rows), np.nan
-        objective = search.with_prior(loss) if method.objective == "map" else loss
+        objective = search.with_prior(loss) if settings.objective == "map" else loss
         estimate = search.minimum(objective)
-        if method.objective != "lesage":
+        if settings.objective != "lesage":
             error = search.laplace_errors(objective, estimate)
         return estimate, error, len(own.rows), loss(estimate)[0]
 
-    results = parallel_map(fit, range(len(choices.units)), 1, method.label(f"{learner.name}: fitting"))
+    results = parallel_map(fit, range(len(choices.units)), 1, settings.label(f"{learner.name}: fitting"))
     estimates, errors, trials, nll = map(np.array, zip(*results, strict=True))
     erratic = (np.abs(estimates - search.means) > ERRATIC_SDS * search.sds).any(axis=1)
-    penalty = width * np.log(trials) / (trials if method.objective == "lesage" else 1)
+    penalty = width * np.log(trials) / (trials if settings.objective == "lesage" else 1)
     reasons = {
         "Lesage's objective is undefined without both a stay and a shift": np.isnan(nll),
-        "the estimates are erratic": erratic & (method.erratic == "exclude"),
+        "the estimates are erratic": erratic & (settings.erratic == "exclude"),
     }
     excluded = pd.Series(np.select(list(reasons.values()), list(reasons), ""), dtype="str").replace("", None)
     goodness = choices.units.assign(trials=trials, nll=nll, bic=2 * nll + penalty, erratic=erratic, excluded=excluded)

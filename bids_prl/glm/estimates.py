@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri, stdtr
 
-from bids_prl.voxels import Voxels
+from bids_prl.glm.voxels import Voxels
 
 _SERIES_DOF = 20
 

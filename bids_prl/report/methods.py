@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from bids_prl import __version__
-from bids_prl.cohort import Cohort
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.config.study import Study
 from bids_prl.derivatives.results import Record, Results
-from bids_prl.study import Study
 
 _REFERENCES = {
     "Zühlsdorff et al. 2023": "Zühlsdorff K, Verdejo-Román J, Clark L, et al. (2023). Computational modeling of "
@@ -108,7 +108,7 @@ def _models(results: Results, comparison: pd.DataFrame) -> Iterator[str]:
         draws = comparison["draws"] // options["chains"]
         yield "Fits were hierarchical (Zühlsdorff et al. 2023), with participants normal about their cell's mean on the"
         yield f"{_WORDS[options['scale']]}. Posteriors were sampled by NUTS (Hoffman and Gelman 2014) in"
-        yield f"{_WORDS[details['Engine']]}, with {options['chains']} chains of"
+        yield f"{_WORDS[details['Sampler']]}, with {options['chains']} chains of"
         yield f"{' to '.join(map(str, sorted({draws.min(), draws.max()})))} draws. Convergence required R-hat < 1.05,"
         yield "bulk ESS > 200 (Vehtari et al. 2021) and under 0.5% divergences;"
         yield f"{comparison['converged'].sum()} of {len(comparison)} fits met this."

@@ -8,18 +8,18 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
+from bids_prl.behavior.cohort import Cohort
 from bids_prl.behavior.measures import TESTED
-from bids_prl.cohort import Cohort
+from bids_prl.config.study import Study
 from bids_prl.dataset.layout import parse_entities
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files
 from bids_prl.derivatives.results import Results
 from bids_prl.errors import listed
-from bids_prl.glm.collinearity import HIGH_INFLATION
+from bids_prl.glm.first_level.collinearity import HIGH_INFLATION
 from bids_prl.report import behavior_figures as figures
 from bids_prl.report.methods import methods_text
 from bids_prl.report.page import Page
-from bids_prl.study import Study
 
 _MUCH_CLIPPING = 0.05
 _NOTABLY_FEWER, _NOTABLY_UNTESTED = 0.01, 0.1  # of a region; an atlas reaches a little beyond any brain mask

@@ -10,8 +10,8 @@ from bids_prl.dataset.layout import parse_entities
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files
 from bids_prl.derivatives.results import Record, Results
-from bids_prl.glm.motion import MAX_FD
-from bids_prl.glm.regressors import with_stays_and_shifts
+from bids_prl.glm.first_level.motion import MAX_FD
+from bids_prl.glm.first_level.regressors import with_stays_and_shifts
 from bids_prl.report.page import Page, raster
 from bids_prl.report.trial_figure import trial_figure
 

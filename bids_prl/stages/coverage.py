@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from bids_prl.clusters.anatomy import Atlas
-from bids_prl.flags import Flag, above
-from bids_prl.glm.quality import GAP_LIMIT, MISSING_SHARE_LIMIT, Gaps
-from bids_prl.voxels import Voxels
+from bids_prl.behavior.flags import Flag, above
+from bids_prl.glm.group.quality import GAP_LIMIT, MISSING_SHARE_LIMIT, Gaps
+from bids_prl.glm.voxels import Voxels
+from bids_prl.inference.anatomy import Atlas
 
 WHOLE_BRAIN = "whole brain"
 

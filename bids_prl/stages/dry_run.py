@@ -8,7 +8,7 @@ from bids_prl.dataset.runs import find_runs
 from bids_prl.dataset.tables import read_table
 from bids_prl.derivatives import names
 from bids_prl.errors import DataError, listed
-from bids_prl.glm.hypotheses import families
+from bids_prl.glm.group.hypotheses import families
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
 from bids_prl.stages.plan import plan_level

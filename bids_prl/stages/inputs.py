@@ -7,11 +7,14 @@ from functools import cached_property
 import pandas as pd
 
 from bids_prl.behavior.choices import count_options
+from bids_prl.behavior.cohort import Cohort
 from bids_prl.behavior.engagement import disengaged, engagement_flags, engagement_reasons, gap_flags
+from bids_prl.behavior.exclusions import Exclusion
+from bids_prl.behavior.flags import Flag
 from bids_prl.behavior.learning_evidence import learning_evidence
 from bids_prl.behavior.measures import measure
 from bids_prl.behavior.task import TaskFacts, set_forced_trials_apart
-from bids_prl.cohort import Cohort
+from bids_prl.config.designs import Design
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.participants import listed_people, read_cohort
 from bids_prl.dataset.plausibility import check_learning, check_size
@@ -20,10 +23,7 @@ from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest, tsv_text
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import DataError, NothingSelectedError, UsageError, UserError
-from bids_prl.exclusions import Exclusion
-from bids_prl.flags import Flag
-from bids_prl.glm.default_designs import default_designs
-from bids_prl.glm.regressors import Design
+from bids_prl.glm.first_level.default_designs import default_designs
 from bids_prl.stages.job import Job
 
 _FIRST_LEVEL_REVISION = 2

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from bids_prl.config.study import Study
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.derivatives.output import Output
 from bids_prl.errors import NothingSelectedError, listed
 from bids_prl.runtime.workers import Workers
-from bids_prl.study import Study
 
 
 @dataclass(frozen=True)

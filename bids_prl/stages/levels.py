@@ -1,20 +1,20 @@
 """What each analysis level consists of. Slow imports wait until their work turns out to be needed."""
 
+from bids_prl.behavior.exclusions import announce
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.derivatives.formats import digest
 from bids_prl.derivatives.results import Results
-from bids_prl.exclusions import announce
 from bids_prl.runtime.threads import single_threaded_blas
-from bids_prl.stages.behavior import existing_fit, require_regressors, run_behavior
-from bids_prl.stages.conventional import Conventional
-from bids_prl.stages.group_plan import tested_parameters
+from bids_prl.stages.behavior.conventional import Conventional
+from bids_prl.stages.behavior.fit import existing_fit, require_regressors, run_behavior
+from bids_prl.stages.group.plan import tested_parameters
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
-from bids_prl.stages.participant import run_participant
+from bids_prl.stages.participant.level import run_participant
+from bids_prl.stages.participant.shortcut import note_fit, own_inputs, signature_of
 from bids_prl.stages.plan import check_designs, plan_level
 from bids_prl.stages.reports import write_reports
-from bids_prl.stages.standing_fit import note_fit, own_inputs, signature_of
 
 
 def run_level(level: str, job: Job) -> None:
@@ -40,7 +40,7 @@ def run_level(level: str, job: Job) -> None:
             plan.conventional.write()
             _check_models(inputs, fit, plan.conventional)
         if level in ("group", "all"):
-            from bids_prl.stages.group import run_group
+            from bids_prl.stages.group.level import run_group
 
             require_regressors(fit)
             run_group(inputs, fit, plan.space)
@@ -57,6 +57,6 @@ def _check_models(inputs: Inputs, fit: StoredFit, conventional: Conventional) ->
         digest(fit.details["FitHash"], conventional.key, settings, job.seed),
     )
     if not job.output.is_current(record, key):
-        from bids_prl.stages.model_checks import model_check_files
+        from bids_prl.stages.behavior.checks import model_check_files
 
         job.output.publish(record, key, model_check_files(inputs, fit, conventional), {"Settings": settings})

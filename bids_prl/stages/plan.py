@@ -10,13 +10,13 @@ from bids_prl.dataset.images import read_mask
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fit_store import StoredFit
 from bids_prl.errors import UsageError, listed
-from bids_prl.glm.regressors import check_regressors
-from bids_prl.stages.behavior import existing_fit, given_fit, planned_fit, require_named_model, require_regressors
-from bids_prl.stages.conventional import Conventional
-from bids_prl.stages.group_plan import Anatomy, conjunctions_of, parameter_names, require_two_people
+from bids_prl.glm.first_level.regressors import check_regressors
+from bids_prl.stages.behavior.conventional import Conventional
+from bids_prl.stages.behavior.fit import existing_fit, given_fit, planned_fit, require_named_model, require_regressors
+from bids_prl.stages.group.plan import Anatomy, conjunctions_of, parameter_names, require_two_people
+from bids_prl.stages.group.sessions import find_session_maps
 from bids_prl.stages.inputs import Inputs
-from bids_prl.stages.scan_plan import Session, plan_sessions
-from bids_prl.stages.session_maps import find_session_maps
+from bids_prl.stages.participant.plan import Session, plan_sessions
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from functools import partial
 import pandas as pd
 
 from bids_prl import __version__
+from bids_prl.behavior.flags import Flag, flag_table
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, digest, table_files, tsv_text
 from bids_prl.derivatives.results import Record, Results
-from bids_prl.flags import Flag, flag_table
 from bids_prl.report.person import person_page
 from bids_prl.runtime.progress import progress_bar
 from bids_prl.stages.inputs import Inputs

@@ -5,9 +5,9 @@ from scipy import stats
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import AnovaRM, anova_lm
 
+from bids_prl.behavior.anova import compare_cells, summarise_by_cell
+from bids_prl.behavior.cohort import Cohort
 from bids_prl.behavior.demographics import describe_groups
-from bids_prl.behavior.inference import compare_cells, summarise_by_cell
-from bids_prl.cohort import Cohort
 
 
 def crossover(people=14):

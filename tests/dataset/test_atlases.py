@@ -3,15 +3,15 @@ import numpy as np
 import pytest
 import templateflow.client
 
-from bids_prl import fetch
-from bids_prl.clusters.anatomy import break_down
-from bids_prl.clusters.labels import Lattice
-from bids_prl.clusters.table import find_clusters
+from bids_prl.cli import fetch
 from bids_prl.dataset.atlases import SmallVolume, cached_template, load_atlas, load_atlases
 from bids_prl.dataset.images import read_mask
 from bids_prl.demo.bold import brain
 from bids_prl.errors import DataError, MissingInputError, UsageError
-from bids_prl.voxels import Voxels
+from bids_prl.glm.voxels import Voxels
+from bids_prl.inference.anatomy import break_down
+from bids_prl.inference.clusters import find_clusters
+from bids_prl.inference.lattice import Lattice
 
 SPACE = "MNI152NLin2009cAsym"
 

@@ -7,14 +7,14 @@ import pytest
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.measures import measure
 from bids_prl.behavior.task import TaskFacts
+from bids_prl.config.events import Events
+from bids_prl.config.study_file import load_study, shipped_descriptions
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.plausibility import check_learning
 from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, read_trials
 from bids_prl.errors import DataError, UsageError
-from bids_prl.event_options import Events
 from bids_prl.fitting.trialwise import trialwise_values
 from bids_prl.learners import LEARNERS
-from bids_prl.study_file import load_study, shipped_descriptions
 
 DESCRIBED = [name for name in shipped_descriptions() if name.startswith("ds")]
 CLEAN = "onset\tduration\tchoice\toutcome\n1\t2\tA\t1\n5\t2\tn/a\tn/a\n9\t2\tB\t0\n13\t2\tB\t1\n"

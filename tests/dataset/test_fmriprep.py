@@ -8,14 +8,14 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from bids_prl.config.study import FirstLevelOptions
 from bids_prl.dataset.confounds import read_confounds
 from bids_prl.dataset.fmriprep import Fmriprep, locate_fmriprep
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.scan_clock import check_headers
 from bids_prl.errors import DataError, MissingInputError, UsageError
-from bids_prl.glm.design import Timing, design_matrix
-from bids_prl.study import FirstLevelOptions
+from bids_prl.glm.first_level.design import Timing, design_matrix
 
 
 @pytest.fixture

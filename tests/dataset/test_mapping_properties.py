@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bids_prl.config.events import Events
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.runs import read_trials
-from bids_prl.event_options import Events
 
 CODINGS = [("1", "0"), ("1.0", "-1.0"), ("+25", "-25"), ("Win", "Loss")]
 

@@ -1,9 +1,9 @@
 import pandas as pd
 import pytest
 
+from bids_prl.config.study import CohortOptions
 from bids_prl.dataset.participants import read_cohort
 from bids_prl.errors import DataError, UsageError
-from bids_prl.study import CohortOptions
 
 PEOPLE = pd.DataFrame({"participant_id": ["sub-01", "sub-02", "sub-03"]})
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from bids import BIDSLayout
 
-from bids_prl.demo.cli import main
+from bids_prl.cli.demo import main
 from tests.conftest import validator_errors
 
 

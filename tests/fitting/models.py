@@ -1,6 +1,6 @@
 from bids_prl.behavior.choices import encode_choices
-from bids_prl.cohort import Cohort
-from bids_prl.fitting.hierarchy import Hierarchy
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.likelihood import Likelihood
 
 

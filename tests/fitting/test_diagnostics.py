@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
-from bids_prl.fitting.diagnostics import hdi, rhat_and_ess
+from bids_prl.fitting.checks.convergence import hdi, rhat_and_ess
 
 
 def test_rhat_and_ess_match_arviz():

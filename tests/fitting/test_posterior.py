@@ -7,14 +7,14 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from bids_prl.behavior.schedule import Schedule
-from bids_prl.fitting.bridge import bridge_evidence
-from bids_prl.fitting.comparison import rank_models
-from bids_prl.fitting.engine import Sampling
-from bids_prl.fitting.evidence import nested_evidence
-from bids_prl.fitting.hierarchical_fit import HierarchicalFit
-from bids_prl.fitting.method import Method
-from bids_prl.fitting.nutpie_engine import sample_with_nutpie
-from bids_prl.fitting.posterior import pooled, sample_posterior
+from bids_prl.fitting.engines.nutpie_sampler import sample_with_nutpie
+from bids_prl.fitting.engines.sampler import Sampling
+from bids_prl.fitting.evidence.bridge import bridge_evidence
+from bids_prl.fitting.evidence.comparison import rank_models
+from bids_prl.fitting.evidence.nested import nested_evidence
+from bids_prl.fitting.hierarchy.fit import HierarchicalFit
+from bids_prl.fitting.hierarchy.posterior import pooled, sample_posterior
+from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS, delta
 from tests.fitting.models import hierarchy
@@ -76,7 +76,7 @@ def test_unreliable_bridge_sampling_does_not_rank():
         {"model": "a", "nested": -10, "nested_error": 0.05, "bridge": -15, "bridge_error": 0.5, "converged": True},
         {"model": "b", "nested": -10.5, "nested_error": 0.05, "bridge": -10.5, "bridge_error": 0.05, "converged": True},
     ]
-    ranking = rank_models(scores, Method(evidence="bridge"))
+    ranking = rank_models(scores, FitSettings(evidence="bridge"))
     assert ranking.table["probability"].tolist() == pytest.approx([0.6225, 0.3775], abs=1e-4)
     assert "unreliable for a" in ranking.caveats[0]
     assert "cannot be told apart" in ranking.caveats[1]
@@ -127,7 +127,7 @@ def test_a_stuck_person_is_named_and_the_fit_cannot_win(small):
         HierarchicalFit(posterior).score | {"model": "stuck"},
         HierarchicalFit(small, nested_evidence(small)).score,
     ]
-    ranking = rank_models(scores, Method())
+    ranking = rank_models(scores, FitSettings())
     table = ranking.table
     assert list(table["model"]) == ["fixedRate", "stuck"]
     pd.testing.assert_series_equal(table["probability"], pd.Series([1.0, np.nan]), check_names=False)

@@ -7,7 +7,7 @@ from bids_prl import Schedule, fit, simulate
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.reversals import stages_of
 from bids_prl.behavior.schedule import SCHEDULES
-from bids_prl.fitting.predictive import closed_loop_check, one_step_check
+from bids_prl.fitting.checks.predictive import closed_loop_check, one_step_check
 from bids_prl.fitting.simulation import play
 from bids_prl.fitting.trialwise import trialwise_values
 from bids_prl.learners import LEARNERS

@@ -8,12 +8,12 @@ from scipy.special import expit
 
 from bids_prl.behavior.schedule import SCHEDULES
 from bids_prl.errors import MissingInputError
-from bids_prl.fitting.diagnostics import rhat_and_ess
-from bids_prl.fitting.engine import Sampling
-from bids_prl.fitting.posterior import sample_posterior
+from bids_prl.fitting.checks.convergence import rhat_and_ess
+from bids_prl.fitting.engines.sampler import Sampling
+from bids_prl.fitting.engines.stan_program import stan_data
+from bids_prl.fitting.engines.stan_sampler import compile_program, require_cmdstan, sample_with_stan, stan_variables
+from bids_prl.fitting.hierarchy.posterior import sample_posterior
 from bids_prl.fitting.simulation import play
-from bids_prl.fitting.stan_engine import compile_program, require_cmdstan, sample_with_stan, stan_variables
-from bids_prl.fitting.stan_program import stan_data
 from bids_prl.learners import LEARNERS
 from tests.fitting.models import hierarchy
 from tests.plain import random_trials

@@ -6,15 +6,15 @@ from nilearn.glm.second_level import SecondLevelModel
 from scipy import stats
 from statsmodels.formula.api import ols
 
-from bids_prl.cohort import Cohort
+from bids_prl.behavior.cohort import Cohort
 from bids_prl.dataset.images import Image, read_mask
-from bids_prl.glm.group import GroupModel
-from bids_prl.glm.group_fit import fit_group
-from bids_prl.glm.hypotheses import families
-from bids_prl.glm.mixed import fit_mixed
-from bids_prl.glm.quality import MapQuality, locally_noisy
-from bids_prl.glm.sample import Sample
-from bids_prl.voxels import Voxels
+from bids_prl.glm.group.fit import fit_group
+from bids_prl.glm.group.hypotheses import families
+from bids_prl.glm.group.mixed import fit_mixed
+from bids_prl.glm.group.model import GroupModel
+from bids_prl.glm.group.quality import MapQuality, locally_noisy
+from bids_prl.glm.group.sample import Sample
+from bids_prl.glm.voxels import Voxels
 
 VOXELS = Voxels(np.ones((5, 4, 3), bool), np.eye(4))
 

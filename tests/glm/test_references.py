@@ -9,11 +9,11 @@ import pytest
 from nilearn.glm.first_level import FirstLevelModel
 
 from bids_prl.dataset.images import Image, read_mask
-from bids_prl.glm.arma import ArmaModel
-from bids_prl.glm.design import Timing, design_matrix
 from bids_prl.glm.estimates import Estimate, fixed_effects
-from bids_prl.glm.run import fit_run
-from bids_prl.glm.series import gather_series
+from bids_prl.glm.first_level.arma import ArmaModel
+from bids_prl.glm.first_level.design import Timing, design_matrix
+from bids_prl.glm.first_level.run import fit_run
+from bids_prl.glm.first_level.series import gather_series
 
 FACE_MINUS_HOUSE = {"faces": {"face": 1, "house": -1}}
 

@@ -10,16 +10,16 @@ from benchmarks.null_first_level import NOISES, SCANS, draw_trials, false_positi
 from bids_prl.behavior.task import TaskFacts
 from bids_prl.demo.bold import START_TIME, response
 from bids_prl.errors import DataError
-from bids_prl.glm.arma import GRID, ArmaModel, expected_autocorrelations
-from bids_prl.glm.collinearity import Collinearity
-from bids_prl.glm.default_designs import default_designs
-from bids_prl.glm.design import Timing, design_matrix
 from bids_prl.glm.estimates import t_to_z
-from bids_prl.glm.regressors import events_of
-from bids_prl.glm.run import fit_run
-from bids_prl.glm.series import gather_series
-from bids_prl.glm.smoothing import Smoother
-from bids_prl.voxels import Voxels
+from bids_prl.glm.first_level.arma import GRID, ArmaModel, expected_autocorrelations
+from bids_prl.glm.first_level.collinearity import Collinearity
+from bids_prl.glm.first_level.default_designs import default_designs
+from bids_prl.glm.first_level.design import Timing, design_matrix
+from bids_prl.glm.first_level.regressors import events_of
+from bids_prl.glm.first_level.run import fit_run
+from bids_prl.glm.first_level.series import gather_series
+from bids_prl.glm.first_level.smoothing import Smoother
+from bids_prl.glm.voxels import Voxels
 
 CUBE = Voxels(np.ones((12, 12, 12), bool), np.diag([3.0, 3, 3, 1]))
 

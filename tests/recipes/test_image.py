@@ -7,8 +7,8 @@ import shutil
 import pandas as pd
 import pytest
 
+from bids_prl.cli.demo import main as demo
 from bids_prl.demo import findings, three_groups
-from bids_prl.demo.cli import main as demo
 from tests.conftest import validator_errors
 from tests.recipes.conftest import require, shell
 

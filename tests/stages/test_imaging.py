@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from nilearn.glm.first_level import compute_regressor
 
+from bids_prl.config.study_file import load_study
 from bids_prl.demo import three_groups
 from bids_prl.demo.run import analyse, simulate
 from bids_prl.demo.scenario import Expected, Region, matched_people
-from bids_prl.glm.regressors import events_of, with_stays_and_shifts
-from bids_prl.study_file import load_study
+from bids_prl.glm.first_level.regressors import events_of, with_stays_and_shifts
 from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
 from tests.stages.tiny import AFFINE, CONFIG, SPACE, write_study

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from bids_prl.cli import main
-from bids_prl.study_file import load_study, shipped_descriptions
+from bids_prl.config.study_file import load_study, shipped_descriptions
 from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
 

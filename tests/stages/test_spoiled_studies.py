@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bids_prl.demo.cli import main as demo
+from bids_prl.cli.demo import main as demo
 from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
 

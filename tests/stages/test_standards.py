@@ -14,7 +14,7 @@ from bids.modeling import BIDSStatsModelsGraph
 from bsmschema.models import BIDSStatsModel
 
 from bids_prl import __version__
-from bids_prl.cli import build_parser, main
+from bids_prl.cli.app import build_parser, main
 from tests.conftest import validator_errors
 from tests.stages.tiny import SPACE
 
@@ -42,7 +42,7 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "bids_prl", "--help"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     loaded = {line.rpartition("|")[2].strip() for line in lines}
-    assert "bids_prl.cli" in loaded
+    assert "bids_prl.cli.app" in loaded
     assert not loaded & {"numpy", "pydantic", "joblib", "llvmlite"}
 
 

@@ -1,1 +1,0 @@
-"""Clusters of a statistic map and their family-wise p-values."""

@@ -1,0 +1,1 @@
+"""The study description: its options, its file, and the matching of values."""

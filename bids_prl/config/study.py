@@ -1,0 +1,255 @@
+"""The study description: every option, its default and its meaning. Nothing in it is evaluated as code."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from bids_prl.behavior.schedule import Schedule, named_schedule
+from bids_prl.config.designs import Design
+from bids_prl.config.events import Events, Required
+from bids_prl.config.types import Label, Section, Texts
+from bids_prl.errors import suggestion
+
+BUNDLED_ATLAS = "HarvardOxford"
+
+
+def is_image_path(name: str) -> bool:
+    return name.endswith((".nii", ".nii.gz"))
+
+
+def _as_schedule(value: Any) -> Any:
+    return named_schedule(value) if isinstance(value, str) else value or None
+
+
+class CohortOptions(Section):
+    """Who is compared."""
+
+    between: Texts | None = None
+    """Columns of participants.tsv or phenotype/ that form groups. By default `group`, where that column has values."""
+    within: Texts = ()
+    """Columns of sessions.tsv that form conditions, or "session" itself. Each session then has its own parameters."""
+    covariates: Texts = ()
+    """Columns of any of those tables to adjust for, in the fit and in the group GLM."""
+    by_session: dict[str, dict[str, Required]] = {}
+    """Session-wise columns that are kept in participants.tsv: for each new name, the field that each session takes."""
+    exclude: Texts = ()
+    """People, sessions or runs to leave out of everything, such as "sub-07" or "sub-08_ses-2_run-1"."""
+    real_values: tuple[float, ...] = ()
+    """Numbers, such as 99, that look like codes for a missing value and are not."""
+
+
+class Prior(Section):
+    """A parameter's priors. Its family cannot change, because that sets its range."""
+
+    beta: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The prior of a cell mean between 0 and 1."""
+    gamma: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The prior of a positive cell mean, by shape and rate."""
+    normal: tuple[float, PositiveFloat] | None = None
+    """The prior of an unbounded cell mean, by mean and standard deviation."""
+    spread: PositiveFloat | None = None
+    """The scale of the half-normal prior on standard deviations, and of the normal prior on covariate slopes."""
+
+    @property
+    def by_family(self) -> dict[str, tuple[float, float]]:
+        return self.model_dump(exclude={"spread"}, exclude_none=True)
+
+
+class FitOptions(Section):
+    """Which learners are fitted, and how."""
+
+    models: Texts = ()
+    """By default, every model of Zühlsdorff et al. that the columns allow. Those of `--learner` are always added."""
+    regressors: str | None = None
+    """The model that gives the regressors. By default, the one with most evidence."""
+    pooling: Literal["hierarchical", "none"] = "hierarchical"
+    """People are drawn from their group's distribution, or each person and session is fitted alone."""
+    scale: Literal["link", "natural"] = "link"
+    """People vary on the logit or log scale, or on the natural one and are clipped to its bounds."""
+    evidence: Literal["nested", "bridge"] = "nested"
+    """The estimate that ranks hierarchical fits. Both are reported."""
+    objective: Literal["map", "ml", "lesage"] = "map"
+    """Without pooling: maximum a posteriori, maximum likelihood, or Lesage's balance of stays and shifts."""
+    erratic: Literal["flag", "exclude"] = "flag"
+    """Without pooling: what happens to estimates over 10 prior standard deviations from the prior mean."""
+    priors: dict[str, Prior] = {}
+    """By parameter, for every model that has it with that family."""
+    constants: dict[str, float] = {}
+    """Fixed numbers of the models, such as the HMMs' `win_correct` and `win_incorrect`."""
+    reset: Literal["run", "session"] = "run"
+    """When learned values start afresh."""
+    chains: int = Field(default=4, ge=2, le=64)
+    """Markov chains."""
+    draws: int = Field(default=2000, ge=100, le=100_000)
+    """Draws in each chain at the first attempt."""
+    max_draws: int = Field(default=25_000, ge=100, le=100_000)
+    """A fit that has not converged is sampled again for longer, up to this many draws in each chain."""
+    target_accept: float = Field(default=0.9, gt=0.5, lt=1)
+    """The sampler's target acceptance rate at the first attempt."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "FitOptions":
+        if self.pooling != "none" and self.objective != "map":
+            raise ValueError('`objective` applies only with pooling = "none". For a hierarchy, set objective = "map"')
+        return self
+
+
+class BehaviorOptions(Section):
+    """Measures that need no model."""
+
+    criterion: int = Field(default=5, ge=1)
+    """Correct choices in a row that show a stage was learned."""
+    extra: Texts = ()
+    """Numeric columns of sessions.tsv or participants.tsv, to test as the measures are."""
+    demographics: Texts | None = None
+    """Columns of participants.tsv to tabulate. By default: age, sex, gender, handedness, education, iq."""
+    engagement: Literal["flag", "exclude"] = "flag"
+    """What happens to sessions that fail the `engagement_rule`."""
+    engagement_rule: Literal["learning", "lesage2017"] = "learning"
+    """Some learner must beat chance and a fixed choice. Or win-stay must beat chance, with few failed reversals."""
+    max_failed_reversals: int | None = Field(default=None, ge=0)
+    """In one session. By default there is no limit or, under Lesage's rule, half of the reversals and at least 3."""
+
+
+class SimulationOptions(Section):
+    """Checks of the fitted model."""
+
+    schedule: Annotated[Schedule | None, BeforeValidator(_as_schedule)] = None
+    """The task: "zuhlsdorff2023", "lesage2017", or a table. Without it, checks are one step ahead."""
+    agents: int = Field(default=100, ge=2, le=10_000)
+    """Players at each cell's mean parameters, on whom the conventional analysis is repeated."""
+    recovery: int = Field(default=0, ge=0, le=400)
+    """Cohorts to simulate and refit, for parameter recovery."""
+    confusion: int = Field(default=0, ge=0, le=400)
+    """Cohorts to simulate from each model and refit with all, for a confusion matrix."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "SimulationOptions":
+        if (self.recovery or self.confusion) and not self.schedule:
+            raise ValueError("recovery and confusion play the task, so describe it as `schedule`")
+        return self
+
+
+class FirstLevelOptions(Section):
+    """Each person's GLM."""
+
+    values: Literal["cohort", "own"] = "cohort"
+    """Regressors come from one parameter set for the whole cohort, or from each person's own posterior."""
+    smoothing: float = Field(default=6.0, ge=0, le=30)
+    """The Gaussian kernel's full width at half maximum, in mm."""
+    designs: dict[Label, Design] = {}
+    """By name. They replace the default two, and are all fitted to data that is loaded once."""
+    hrf: Literal["spm", "glover"] = "spm"
+    """The haemodynamic response."""
+    derivative: bool = False
+    """Add each regressor's time derivative. Contrasts use the response itself."""
+    drift: Literal["cosine", "polynomial", "none"] = "cosine"
+    """The slow trends that are removed."""
+    high_pass: float = Field(default=128.0, ge=16)
+    """Cosines are slower than this many seconds."""
+    drift_order: int = Field(default=5, ge=1, le=12)
+    """The order of the polynomial."""
+    discard: int | None = Field(default=None, ge=0)
+    """Leading volumes to leave out. By default, those that fMRIPrep marks as not at steady state."""
+    motion: Literal["flag", "exclude"] = "flag"
+    """What happens to a run in which over 10% of volumes have FD > 0.5 mm or standardised DVARS > 1.5."""
+    spikes: bool = True
+    """Each volume with FD > 0.5 mm or standardised DVARS > 1.5 gets a regressor of its own."""
+    feedback_apart: bool | None = None
+    """The default designs model value at feedback too. By default, where it follows the cue by 2 s on average."""
+    typical_response_time: PositiveFloat | None = None
+    """The default designs centre response times on this. By default the cohort's mean or, without pooling, 1 s."""
+    confounds: Texts = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
+    """Columns of fMRIPrep's confounds table, by their current names. A * matches many. CompCor brings its cosines."""
+    noise: Literal["arma", "ar1", "ols"] = "arma"
+    """ARMA(1,1) prewhitening. The other two give nilearn's results, and too many false positives."""
+    exclude: Texts = ()
+    """People, sessions or runs whose images are left out. Their choices still count in the fit."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "FirstLevelOptions":
+        contrasts = [name for design in self.designs.values() for name in design.contrasts]
+        if len({name.lower() for name in contrasts}) < len(contrasts) or not all(map(str.isalnum, contrasts)):
+            raise ValueError("contrasts name files, so each needs a name of its own, of letters and digits")
+        for design in self.designs.values():
+            for name, regressor in design.regressors.items():
+                taken = name in self.confounds or re.fullmatch(r"constant|(drift|motion_spike)_\d+|.*_derivative", name)
+                if taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+                    raise ValueError(
+                        f"{name} cannot name a regressor: use a new name of letters, digits and underscores"
+                    )
+                if not isinstance(regressor.duration, str) and regressor.duration < 0:
+                    raise ValueError(f"the duration of {name} is negative")
+            for name, weights in design.contrasts.items():
+                for unknown in weights.keys() - design.regressors.keys():
+                    cure = suggestion(unknown, design.regressors)
+                    raise ValueError(f"{name} weights {unknown}, which its design lacks. {cure}")
+                if not (weights and all(weights.values())):
+                    raise ValueError(f"the contrast {name} needs weights, and none that is zero")
+        return self
+
+
+class GroupOptions(Section):
+    """Tests between people."""
+
+    estimator: Literal["least squares", "mixed"] = "least squares"
+    """Mixed effects weigh people by their first-level variances, as FSL's FLAME1 does."""
+    variances: Literal["separate", "pooled"] = "separate"
+    """Under least squares, groups have their own variances, as in Welch's test, or share one."""
+    correction: Literal["permutation", "random fields", "monte carlo"] = "permutation"
+    """How clusters get family-wise p-values."""
+    statistic: Literal["extent", "mass"] = "extent"
+    """A cluster's size. Mass, the sum of |Z| beyond the threshold, needs permutation."""
+    cluster_z: float = Field(default=3.1, ge=1.5, le=7)
+    """Voxels with |Z| above this form clusters."""
+    alpha: float = Field(default=0.05, gt=0, le=1)
+    """The family-wise error rate of each test, for both signs together."""
+    permutations: int = Field(default=5000, ge=100, le=1_000_000)
+    """Sign flips, or simulated fields, for each test."""
+    connectivity: Literal[6, 18, 26] = 26
+    """The neighbours that join a cluster."""
+    noisy: Literal["downweight", "flag"] = "downweight"
+    """Under least squares, what happens to someone whose map is very noisy, or unlike everyone else's."""
+    coverage: float = Field(default=0.5, ge=0.5, le=1)
+    """The share of people who must have data at a voxel. The others are left out there."""
+    small_volume: Texts = ()
+    """Also search within these, together: "lesage2017", mask files, or regions of the first atlas."""
+    small_volume_z: float | None = Field(default=None, ge=1.5, le=7)
+    """The cluster-forming threshold there. By default `cluster_z`."""
+    parameters: Texts = ()
+    """Parameters of the regressors' model whose slopes, and differences of slopes, are tested. Or "all"."""
+    unadjusted: bool = False
+    """Also test each parameter's slope with groups ignored. A difference of groups then passes for a correlation."""
+    conjunctions: dict[Label, dict[str, Literal[1, -1]]] | None = None
+    """By name, contrasts that must all show an effect, with their signs. By default, the strict prediction error."""
+    atlases: Texts = (BUNDLED_ATLAS,)
+    """Label images, or names in TemplateFlow. The first divides clusters into regions; the others name peaks."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "GroupOptions":
+        if self.correction == "permutation" and self.estimator == "mixed":
+            raise ValueError('permutation needs estimator = "least squares". Change that or `correction`')
+        if self.correction != "permutation" and self.statistic == "mass":
+            raise ValueError('cluster mass needs correction = "permutation"')
+        if any(len(parts) < 2 for parts in (self.conjunctions or {}).values()):
+            raise ValueError("a conjunction needs at least two contrasts")
+        return self
+
+
+class Study(Section):
+    """Keys that come before any section."""
+
+    extends: str | None = None
+    """A shipped description to build on. Sections are merged key by key."""
+    task: str | None = None
+    """The task, as `--task`. By default, the one task whose events have choices."""
+    space: str | None = None
+    """fMRIPrep's output space, as `--space`."""
+    events: Events = Events()
+    cohort: CohortOptions = CohortOptions()
+    fit: FitOptions = FitOptions()
+    behavior: BehaviorOptions = BehaviorOptions()
+    simulation: SimulationOptions = SimulationOptions()
+    first_level: FirstLevelOptions = FirstLevelOptions()
+    group: GroupOptions = GroupOptions()

@@ -1,0 +1,1 @@
+"""The samplers: nutpie and Stan."""

@@ -1,0 +1,1 @@
+"""Marginal likelihoods, and the comparison of models."""

@@ -1,0 +1,79 @@
+"""Ranking models that were fitted to the same choices."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import softmax
+
+from bids_prl.fitting.evidence.nested import MAX_ERROR
+from bids_prl.fitting.settings import FitSettings
+
+_DISTINCT = np.log(3)  # a smaller Bayes factor is barely worth a mention
+
+
+@dataclass(frozen=True)
+class Ranking:
+    table: pd.DataFrame  # best first
+    caveats: list[str]
+    pairs: pd.DataFrame | None = None
+
+
+def rank_models(scores: Sequence[Mapping[str, Any]], method: FitSettings) -> Ranking:
+    return _by_bic(scores) if method.pooling == "none" else _by_evidence(pd.DataFrame(scores), method.evidence)
+
+
+def _by_evidence(table: pd.DataFrame, method: str) -> Ranking:
+    """Probabilities are over the models that converged, from equal prior odds."""
+    caveats = []
+    if method == "bridge" and len(unsure := table["model"][table["bridge_error"] > MAX_ERROR]):
+        caveats.append(f"Bridge sampling is unreliable for {', '.join(unsure)}, so nested sampling ranks the models.")
+        method = "nested"
+    table = table.sort_values(method, ascending=False, ignore_index=True)
+    evidence, error = table[method].dropna(), table[f"{method}_error"]
+    probability = pd.Series(softmax(evidence) if len(evidence) else np.nan, evidence.index)
+    leading = {"log_evidence": evidence, "log_evidence_error": error, "probability": probability, "method": method}
+    for position, (name, column) in enumerate(leading.items(), 1):
+        table.insert(position, name, column)
+    names = table["model"]
+    if len(failed := names[~table["converged"]]):
+        caveats.append(f"The comparison is incomplete: {', '.join(failed)} did not converge.")
+    if len(imprecise := names[error > MAX_ERROR]):
+        caveats.append(
+            f"The evidence of {', '.join(imprecise)} has an error above {MAX_ERROR}, and may be off by more."
+        )
+    if len(evidence) > 1 and (gap := evidence[0] - evidence[1]) < _DISTINCT + 2 * np.hypot(error[0], error[1]):
+        caveats.append(f"{names[0]} and {names[1]} cannot be told apart: they differ by {gap:.1f} nats.")
+    return Ranking(table.assign(complete=table["converged"].all()), caveats)
+
+
+def _by_bic(scores: Sequence[Mapping[str, Any]]) -> Ranking:
+    """BIC is averaged within each person, over the sessions that every model could fit."""
+    units = {score["model"]: score["goodness"] for score in scores}
+    bic = pd.DataFrame({name: table["bic"].where(table["excluded"].isna()) for name, table in units.items()}).dropna()
+    bic = bic.groupby(scores[0]["goodness"]["participant_id"]).mean()
+    table = pd.DataFrame(
+        {
+            "model": list(units),
+            "bic": bic.mean().to_numpy(),
+            "bic_error": bic.sem().to_numpy(),
+            "participants": len(bic),
+            "parameters": [score["parameters"] for score in scores],
+            "erratic": [goodness["erratic"].sum() for goodness in units.values()],
+        }
+    ).sort_values("bic", ignore_index=True)
+    rows = []
+    for first, second in combinations(table["model"], 2) if len(bic) > 1 else ():
+        test = stats.ttest_rel(bic[first], bic[second])
+        rows.append((first, second, (bic[first] - bic[second]).mean(), test.statistic, test.df, test.pvalue))
+    pairs = pd.DataFrame(rows, columns=["model", "against", "bic_difference", "t", "df", "p"])
+    close = [
+        f"{row.model} and {row.against} cannot be told apart: p = {row.p:.2f}."
+        for row in pairs[:1].itertuples()
+        if row.p > 0.05
+    ]
+    return Ranking(table, close, pairs)

@@ -1,0 +1,1 @@
+"""The hierarchical model, its density and its posterior."""

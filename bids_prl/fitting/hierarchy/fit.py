@@ -1,0 +1,107 @@
+"""A finished hierarchical fit of one learner."""
+
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.behavior.exclusions import Exclusion
+from bids_prl.fitting.engines.nutpie_sampler import sample_with_nutpie
+from bids_prl.fitting.engines.sampler import Sampler
+from bids_prl.fitting.evidence.bridge import bridge_evidence
+from bids_prl.fitting.evidence.nested import Evidence, nested_evidence
+from bids_prl.fitting.hierarchy import summaries
+from bids_prl.fitting.hierarchy.model import Hierarchy
+from bids_prl.fitting.hierarchy.posterior import Posterior, pooled, sample_posterior, thinned
+from bids_prl.fitting.settings import FitSettings
+from bids_prl.fitting.trialwise import Regressors
+
+_TRIALWISE_DRAWS = 400
+_BRIDGE_DRAWS = {"nested": 1000, "bridge": 4000}  # by the method that ranks the models
+
+
+@dataclass(frozen=True)
+class HierarchicalFit:
+    posterior: Posterior
+    nested: Evidence | None = None  # None where sampling did not converge
+    bridge: tuple[float, float] = (np.nan, np.nan)
+
+    @property
+    def score(self) -> dict[str, Any]:
+        """This model's part in a comparison."""
+        posterior, nested = self.posterior, self.nested
+        score = {
+            "model": posterior.model.learner.name,
+            "nested": nested.log_evidence if nested else np.nan,
+            "nested_error": nested.error if nested else np.nan,
+            "bridge": self.bridge[0],
+            "bridge_error": self.bridge[1],
+            "leave_one_out": nested.left_out.sum() if nested else np.nan,
+            "parameters": posterior.model.shape[1],
+            "converged": posterior.converged,
+            "rhat": posterior.rhat,
+            "ess_bulk": posterior.ess,
+            "divergences": posterior.diverging.mean(),
+            "draws": posterior.diverging.size,
+            "slow_participants": " ".join(posterior.slow_people) or None,
+        }
+        return score | ({"clipped": posterior.clipped.mean(axis=0).max()} if posterior.model.scale == "natural" else {})
+
+    @property
+    def usable(self) -> bool:
+        return self.posterior.converged
+
+    @property
+    def exclusions(self) -> list[Exclusion]:
+        """Pooling gives everyone an estimate."""
+        return []
+
+    @property
+    def regressors(self) -> Regressors:
+        """The cohort's one parameter set is everyone's mean on the scale on which they vary."""
+        posterior, model = self.posterior, self.posterior.model
+        shared = model.to_natural(pooled(posterior.effects).mean(axis=(0, 1)))
+        return Regressors(
+            model.learner, model.likelihood.choices, thinned(posterior.parameters, _TRIALWISE_DRAWS), shared
+        )
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {
+            "parameters": summaries.parameter_table(self.posterior),
+            "population": summaries.population_table(self.posterior),
+            "differences": summaries.difference_table(self.posterior),
+        }
+
+    def describe(self) -> str:
+        outcome = f"log evidence {self.nested.log_evidence:.1f}" if self.nested else "did not converge"
+        return f"{outcome}; {self.posterior.describe_convergence()}"
+
+
+def sample_hierarchy(model: Hierarchy, settings: FitSettings) -> Posterior:
+    """A model's draws depend on the seed and its own name, not on which other models are fitted."""
+    name = model.learner.name
+    seed = int(np.random.SeedSequence([settings.sampling.seed, zlib.crc32(name.encode())]).generate_state(1)[0] >> 1)
+    sampling = replace(settings.sampling, seed=seed, label=settings.label(f"{name}: sampling"))
+    return sample_posterior(model, sampling, _engine(settings.engine), settings.max_draws)
+
+
+def fit_hierarchy(model: Hierarchy, settings: FitSettings) -> HierarchicalFit:
+    posterior, name = sample_hierarchy(model, settings), model.learner.name
+    if not posterior.converged:
+        return HierarchicalFit(posterior)
+    seed, threads = posterior.sampling.seed, posterior.sampling.threads
+    return HierarchicalFit(
+        posterior,
+        nested_evidence(posterior, seed, threads, settings.label(f"{name}: evidence")),
+        bridge_evidence(posterior, _BRIDGE_DRAWS[settings.evidence], seed, settings.label(f"{name}: bridge sampling")),
+    )
+
+
+def _engine(name: str) -> Sampler:
+    if name == "nutpie":
+        return sample_with_nutpie
+    from bids_prl.fitting.engines.stan_sampler import sample_with_stan
+
+    return sample_with_stan

@@ -1,0 +1,109 @@
+"""A posterior as tables, and as a tree of draws that ArviZ opens."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.fitting.checks.convergence import hdi
+from bids_prl.fitting.hierarchy.posterior import Posterior, pooled
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_SD_NAMES = ["sd", "session_sd"]
+
+
+def parameter_table(posterior: Posterior) -> pd.DataFrame:
+    """One row for each unit and parameter."""
+    model = posterior.model
+    table = _describe(model.likelihood.choices.units, posterior, posterior.parameters, posterior.unit_diagnostics)
+    return table.assign(clipped=posterior.clipped.ravel()) if model.scale == "natural" else table
+
+
+def population_table(posterior: Posterior) -> pd.DataFrame:
+    """Cell means on the natural scale; slopes and standard deviations on the scale on which people vary."""
+    model = posterior.model
+    labels = pd.DataFrame(
+        [
+            *(("mean", cell, None) for cell in model.cohort.cells.index),
+            *(("slope", None, covariate) for covariate in model.cohort.covariate_columns),
+            *((name, None, None) for name in _SD_NAMES[: model.levels]),
+        ],
+        columns=["statistic", "cell", "covariate"],
+    )
+    if not model.cohort.covariates:
+        labels = labels.drop(columns="covariate")
+    table = _describe(
+        labels, posterior, model.natural_population(posterior.population), posterior.population_diagnostics
+    )
+    table.insert(0, "parameter", table.pop("parameter"))
+    return table.sort_values("parameter", key=lambda names: pd.Series(pd.factorize(names)[0]), kind="stable")
+
+
+def difference_table(posterior: Posterior) -> pd.DataFrame:
+    """Comparisons of cell means, on the natural scale."""
+    comparisons = list(posterior.model.cohort.comparisons())
+    means = pooled(posterior.model.cell_means(posterior.population))
+    weights = np.array([comparison.weights for comparison in comparisons]).reshape(-1, means.shape[1])
+    draws = (weights @ means).swapaxes(1, 2).reshape(len(means), -1)
+    labels = pd.DataFrame([(c.name, c.kind) for c in comparisons], columns=["comparison", "kind"], dtype=str)
+    table = _parameter_column(posterior).merge(labels, how="cross")
+    table = table.assign(mean=draws.mean(axis=0), **_intervals(draws, 75, 95), p_positive=(draws > 0).mean(axis=0))
+    table["kind"] = table.pop("kind")
+    return table
+
+
+def posterior_tree(posterior: Posterior) -> "xr.DataTree":
+    import xarray as xr
+
+    model = posterior.model
+    cells, covariates = model.cohort.cells.index, model.cohort.covariate_columns.columns
+    population = model.natural_population(posterior.population)
+    unit = "participant_session" if model.cohort.within else "participant"
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+    for p, name in enumerate(model.learner.parameter_names):
+        variables[name] = (("chain", "draw", unit), posterior.parameters[..., p].astype(np.float32))
+        variables[f"{name}_mean"] = (("chain", "draw", "cell"), population[:, :, : len(cells), p])
+        if len(covariates):
+            variables[f"{name}_slope"] = (
+                ("chain", "draw", "covariate"),
+                population[:, :, len(cells) : -model.levels, p],
+            )
+        for level in range(model.levels):
+            variables[f"{name}_{_SD_NAMES[level]}"] = (("chain", "draw"), population[:, :, level - model.levels, p])
+    steps = {"chain": np.arange(population.shape[0]), "draw": np.arange(population.shape[1])}
+    labels = {"cell": list(cells), unit: ["_".join(map(str, row)) for row in model.likelihood.choices.units.to_numpy()]}
+    if len(covariates):
+        labels["covariate"] = list(covariates)
+    return xr.DataTree.from_dict(
+        {
+            "posterior": xr.Dataset(variables, steps | labels),
+            "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), posterior.diverging)}, steps),
+        }
+    )
+
+
+def _describe(
+    labels: pd.DataFrame, posterior: Posterior, draws: np.ndarray, diagnostics: tuple[np.ndarray, np.ndarray]
+) -> pd.DataFrame:
+    flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+    rhat, ess = diagnostics
+    return labels.merge(_parameter_column(posterior), how="cross").assign(
+        mean=flat.mean(axis=0),
+        sd=flat.std(axis=0, ddof=1),
+        **_intervals(flat, 95),
+        rhat=rhat.ravel(),
+        ess_bulk=ess.ravel(),
+    )
+
+
+def _parameter_column(posterior: Posterior) -> pd.DataFrame:
+    return pd.DataFrame({"parameter": posterior.model.learner.parameter_names})
+
+
+def _intervals(draws: np.ndarray, *percents: int) -> dict[str, np.ndarray]:
+    columns = {}
+    for percent in percents:
+        columns[f"hdi{percent}_low"], columns[f"hdi{percent}_high"] = hdi(draws, percent / 100)
+    return columns

@@ -1,0 +1,97 @@
+"""From a study's options to the learners and the method that are fitted."""
+
+import runpy
+import traceback
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from bids_prl.behavior.choices import Choices
+from bids_prl.codegen.kernel import kernel_source
+from bids_prl.config.study import FitOptions
+from bids_prl.errors import MissingInputError, UsageError, suggestion
+from bids_prl.fitting.engines.sampler import Sampling
+from bids_prl.fitting.likelihood import is_applicable, require_applicable
+from bids_prl.fitting.settings import FitSettings
+from bids_prl.learners import LEARNERS, USUAL, Learner, write_out
+
+
+def settings_of(options: FitOptions, engine: Literal["nutpie", "stan"], seed: int) -> FitSettings:
+    sampling = Sampling(options.chains, draws=options.draws, target_accept=options.target_accept, seed=seed)
+    shared = options.model_dump(include={"pooling", "reset", "scale", "evidence", "objective", "erratic", "max_draws"})
+    return FitSettings(**shared, engine=engine, sampling=sampling)
+
+
+def load_learners(path: Path) -> list[Learner]:
+    """Run a user's file, and take the learners that it binds to names, alone or in a list."""
+    if not path.is_file():
+        raise MissingInputError(f"--learner {path}: there is no such file. Check the path.")
+    try:
+        bound = runpy.run_path(str(path)).values()
+        found = [item for value in bound for item in (value if isinstance(value, list | tuple) else [value])]
+        own = list(dict.fromkeys(item for item in found if isinstance(item, Learner) and item not in LEARNERS.values()))
+        for learner in own:
+            kernel_source(write_out(learner, learner.options or 2))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        symbolic = any(words in str(error) for words in ("truth value", "to float"))
+        cure = " Values here are symbols: use arithmetic and SymPy's functions, not `if`, math or NumPy." * symbolic
+        raise UsageError(
+            f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}.{cure}"
+        ) from None
+    if not own:
+        raise UsageError(f"{path} defines no learner. End it with: LEARNER = Learner(name, parameters, initial, ...).")
+    return own
+
+
+def source_of(learner: Learner, options: int) -> str:
+    """All that a learner's results depend on, for hashing."""
+    return repr((learner.name, learner.parameters, write_out(learner, options)))
+
+
+def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner] = ()) -> list[Learner]:
+    known = dict(LEARNERS)
+    for learner in own:
+        if learner.name.lower() in map(str.lower, known):
+            raise UsageError(f"There is already a learner named {learner.name}. Give yours another name.")
+        known[learner.name] = learner
+    named = [*options.models, *(learner.name for learner in own), *filter(None, [options.regressors])]
+    for name in named:
+        if name not in known:
+            raise UsageError(f"There is no model named {name}. {suggestion(name, known)}")
+        require_applicable(known[name], choices)
+    usual = [] if options.models else [name for name in USUAL if is_applicable(known[name], choices)]
+    chosen = [known[name] for name in dict.fromkeys([*usual, *named])]
+    _check_names(options, known.values())
+    _check_families(options, known.values())
+    return [learner.configured(_prior_fields(options, learner), options.constants) for learner in chosen]
+
+
+def _check_names(options: FitOptions, learners: Collection[Learner]) -> None:
+    parameters = [name for learner in learners for name in learner.parameter_names]
+    constants = [name for learner in learners for name, _ in learner.constants]
+    for option, given, known in (("priors", options.priors, parameters), ("constants", options.constants, constants)):
+        for name in given:
+            if name not in known:
+                raise UsageError(f"`{option}` under [fit] names {name}, which no model has. {suggestion(name, known)}")
+
+
+def _check_families(options: FitOptions, learners: Collection[Learner]) -> None:
+    for name, prior in options.priors.items():
+        families = {
+            parameter.family for learner in learners for parameter in learner.parameters if parameter.name == name
+        }
+        if prior.by_family.keys() - families:
+            family = min(families)
+            raise UsageError(f"The range of {name} needs a {family} prior: {name} = {{ {family} = [..., ...] }}.")
+
+
+def _prior_fields(options: FitOptions, learner: Learner) -> dict[str, dict[str, Any]]:
+    """A prior that names a family is for the parameters of that family alone, and so is its spread."""
+    fields = {}
+    for parameter in learner.parameters:
+        prior = options.priors.get(parameter.name)
+        if prior and (parameter.family in prior.by_family or not prior.by_family):
+            numbers = prior.by_family.get(parameter.family, parameter.prior)
+            fields[parameter.name] = {"prior": numbers, "spread": prior.spread or parameter.spread}
+    return fields

@@ -1,0 +1,1 @@
+"""One run's GLM: its design, its noise and its estimates."""

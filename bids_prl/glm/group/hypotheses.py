@@ -1,0 +1,156 @@
+"""The tests that a cohort allows: a combination of each person's sessions, and then a test between people."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.glm.group.labels import camel, capital, cell_labels, effect_label
+from bids_prl.glm.group.model import GroupModel
+
+Groups = tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """Each group has an intercept and a variance. The test is on `weights` times their intercepts or own slopes.
+
+    With a `slope` and no weights it is on one slope that all groups share. Either is taken within groups.
+    """
+
+    label: str  # letters and digits, for file names
+    description: str
+    groups: Groups
+    weights: tuple[float, ...] = ()
+    slope: pd.Series | None = None  # by participant_id
+
+    def model(
+        self, cohort: Cohort, available: Sequence[str], pooled: bool = False
+    ) -> tuple[list[str], GroupModel | None]:
+        """The people in the test and their model, which is None where they cannot support it."""
+        known = set(available) if self.slope is None else set(available) & set(self.slope.dropna().index)
+        groups = [[person for person in group if person in known] for group in self.groups]
+        weights = self.weights
+        if min(weights, default=1) > 0:  # a shared slope, or an average, can do without a group of one
+            groups = [group for group in groups if len(group) > 1]
+            weights = weights and (1 / max(len(groups), 1),) * len(groups)
+        people = [person for group in groups for person in group]
+        if min(map(len, groups), default=0) < 2:
+            return people, None
+        group = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+        tested = intercepts = np.eye(len(groups))[group]
+        others = tuple(name for name in cohort.covariates if self.slope is None or name != self.slope.name)
+        rows = cohort.table.set_index("participant_id").loc[people].reset_index()
+        nuisance = Cohort(rows, covariates=others).covariate_columns.to_numpy(float)
+        if self.slope is not None:
+            values = self.slope[people].astype(float)
+            centred = (values - values.groupby(group).transform("mean")).round(12).to_numpy()[:, None]
+            tested, nuisance = centred * intercepts if self.weights else centred, np.hstack([intercepts, nuisance])
+        contrast = np.pad(weights or [1.0], (0, nuisance.shape[1]))
+        model = GroupModel(np.hstack([tested, nuisance]), contrast, group * (not pooled))
+        return people, model if model.is_estimable else None
+
+
+@dataclass(frozen=True)
+class Family:
+    """Tests of one value a person: `weights` on the cells of their sessions or, without any, the mean of those."""
+
+    name: str
+    weights: pd.Series | None
+    hypotheses: list[Hypothesis]
+
+
+def families(cohort: Cohort, parameters: pd.DataFrame | None = None, unadjusted: bool = False) -> list[Family]:
+    """`parameters` has a column for each fitted parameter to test, and is indexed by participant_id."""
+    people, conditions = cohort.by_person(), Cohort(cohort.table, cohort.within)
+    everyone = (tuple(people.table["participant_id"]),)
+    cells = _members(people)
+    each, differences = list(_each_group(people, cells)), list(_differences(people, cells))
+    tests = [Hypothesis("mean", "The mean over everyone", everyone, (1.0,)), *each, *differences]
+    for name, column in _covariate_slopes(people):
+        tests.append(Hypothesis(camel(name), f"The slope of {name}, within groups", cells, slope=column))
+    for name, column in ({} if parameters is None else parameters).items():
+        label = camel(name)
+        tests.append(Hypothesis(label, f"The slope of {name}, within groups", cells, slope=column))
+        tests += [
+            replace(
+                test,
+                label=f"{label}By{capital(test.label)}",
+                description=f"{test.description}, in the slope of {name}",
+                slope=column,
+            )
+            for test in differences
+        ]
+        if unadjusted and len(cells) > 1:
+            text = f"The slope of {name} over everyone, unadjusted: a difference of groups can pass for a correlation"
+            tests.append(Hypothesis(f"{label}Unadjusted", text, everyone, slope=column))
+    result = [Family("the mean of sessions", None, tests)]
+    for effect in conditions.effects():
+        label = effect_label(effect, conditions)
+        tests = [
+            Hypothesis(label, f"{effect.name}, with groups weighted equally", cells, (1 / len(cells),) * len(cells)),
+            *(
+                replace(t, label=f"{label}In{capital(t.label)}", description=f"{effect.name}: {t.description}")
+                for t in each
+            ),
+            *(
+                replace(t, label=f"{label}By{capital(t.label)}", description=f"{effect.name}: {t.description}")
+                for t in differences
+            ),
+        ]
+        result.append(Family(effect.name, pd.Series(effect.weights, conditions.cells.index), tests))
+    return _with_distinct_labels(result)
+
+
+def cell_means(people: Cohort) -> Hypothesis:
+    """A model whose residuals hold no difference of groups."""
+    cells = _members(people)
+    return Hypothesis("", "", cells, (1.0,) * len(cells))
+
+
+def _members(people: Cohort) -> Groups:
+    return tuple(tuple(people.table["participant_id"][people.cell == i]) for i in range(len(people.cells)))
+
+
+def _each_group(people: Cohort, cells: Groups) -> Iterator[Hypothesis]:
+    if len(cells) > 1:
+        for (name, label), members in zip(cell_labels(people).items(), cells, strict=True):
+            yield Hypothesis(label, f"The mean of group {name}", (members,), (1.0,))
+
+
+def _differences(people: Cohort, cells: Groups) -> Iterator[Hypothesis]:
+    for (i, (a, label_a)), (j, (b, label_b)) in combinations(enumerate(cell_labels(people).items()), 2):
+        yield Hypothesis(f"{label_a}Minus{label_b}", f"Group {a} minus group {b}", (cells[i], cells[j]), (1.0, -1.0))
+    for effect in people.effects() if len(people.factors) > 1 else ():
+        used = np.flatnonzero(effect.weights)
+        yield Hypothesis(
+            effect_label(effect, people), effect.name, tuple(cells[i] for i in used), tuple(effect.weights[used])
+        )
+
+
+def _covariate_slopes(people: Cohort) -> Iterator[tuple[str, pd.Series]]:
+    """Numbers, and categories of two levels. Each series has its covariate's name."""
+    table = people.table.set_index("participant_id")
+    for name in people.covariates:
+        if pd.api.types.is_numeric_dtype(table[name]):
+            yield name, table[name]
+        elif table[name].nunique() == 2:
+            yield f"{name} {table[name].max()}", table[name] == table[name].max()
+
+
+def _with_distinct_labels(result: list[Family]) -> list[Family]:
+    """Labels that would share a file, also where case is ignored, are numbered."""
+    seen = Counter({"": 1})
+    for family in result:
+        for i, test in enumerate(family.hypotheses):
+            label = test.label
+            while seen[label.lower()]:
+                seen[test.label.lower()] += 1
+                label = f"{test.label}{seen[test.label.lower()]}"
+            seen[label.lower()] += 1
+            family.hypotheses[i] = replace(test, label=label)
+    return result

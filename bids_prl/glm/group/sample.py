@@ -1,0 +1,72 @@
+"""One contrast's maps, for every session of a cohort."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.glm.group.fit import GroupFit, fit_group
+from bids_prl.glm.group.model import GroupModel
+from bids_prl.glm.group.quality import MapQuality
+from bids_prl.glm.voxels import Voxels
+
+
+@dataclass(frozen=True)
+class Sample:
+    sessions: pd.DataFrame  # participant_id, and `condition`: the session's cell of the within factors
+    voxels: Voxels
+    effects: np.ndarray  # (voxel, session), NaN without data
+    variances: np.ndarray  # from the first level, and NaN at the same places
+
+    def by_person(self, weights: pd.Series | None) -> "People":
+        """Those who have every weighted condition. Without weights, the conditions that a person has are averaged.
+
+        So are sessions of one condition. An average is over what has data at each voxel.
+        """
+        people, maps = [], []
+        for person, own in self.sessions.reset_index(drop=True).groupby("participant_id", sort=False):
+            conditions = {
+                condition: _mean([(self.effects[:, i], self.variances[:, i]) for i in rows.index])
+                for condition, rows in own.groupby("condition")
+            }
+            if weights is None:
+                maps.append(_mean(list(conditions.values())))
+            elif (wanted := weights[weights != 0].astype(np.float32)).index.isin(conditions).all():
+                effects, variances = np.swapaxes([conditions[name] for name in wanted.index], 0, 1)
+                maps.append((wanted.to_numpy() @ effects, wanted.to_numpy() ** 2 @ variances))
+            else:
+                continue
+            people.append(str(person))
+        shape = len(people), len(self.voxels)
+        return People(people, *(np.reshape([own[part] for own in maps], shape).T for part in (0, 1)))
+
+
+@dataclass(frozen=True)
+class People:
+    """One map a person."""
+
+    names: list[str]
+    effects: np.ndarray  # (voxel, person), NaN without data
+    variances: np.ndarray
+
+    @cached_property
+    def quality(self) -> MapQuality:
+        return MapQuality.of(self.effects, self.variances)
+
+    def fit(self, names: list[str], model: GroupModel, voxels: Voxels, mixed: bool, downweight: bool) -> GroupFit:
+        """The model of these people."""
+        place = {name: i for i, name in enumerate(self.names)}
+        columns = [place[name] for name in names]
+        variances = self.variances[:, columns] if mixed else None
+        weights = self.quality.weights[columns] if downweight else None
+        return fit_group(model, self.effects[:, columns], voxels, variances, weights)
+
+
+def _mean(maps: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    if len(maps) == 1:
+        return maps[0]
+    effects, variances = np.swapaxes(maps, 0, 1)
+    counts = np.isfinite(effects).sum(axis=0, dtype=np.float32)
+    counts[counts == 0] = np.nan
+    return np.nansum(effects, axis=0) / counts, np.nansum(variances, axis=0) / counts**2

@@ -1,0 +1,1 @@
+"""Clusters of a statistic map, and their family-wise p-values."""

@@ -1,0 +1,98 @@
+"""The null distribution of the largest cluster, by flipping the signs of the reduced model's residuals.
+
+Each person keeps their own variance and their own gaps under a flip, so groups may differ in size, spread and coverage.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from bids_prl.glm.estimates import t_to_z
+from bids_prl.glm.group.fit import GroupFit
+from bids_prl.glm.voxels import blocks
+from bids_prl.inference.lattice import Lattice
+from bids_prl.runtime.jit import compiled
+from bids_prl.runtime.threads import parallel_map
+
+_FLIPS_AT_ONCE = 128
+_VOXELS_AT_ONCE = 1024
+_ROUNDING_MARGIN = 0.999
+
+
+def sign_flips(people: int, count: int, seed: int) -> Iterator[np.ndarray]:
+    """In batches of shape (flip, person)."""
+    rng = np.random.default_rng(seed)
+    for first in range(0, count, _FLIPS_AT_ONCE):
+        yield rng.choice(np.array([-1, 1], np.float32), (min(_FLIPS_AT_ONCE, count - first), people))
+
+
+def largest_clusters(
+    fit: GroupFit,
+    searched: np.ndarray,
+    lattice: Lattice,
+    z_threshold: float,
+    flips: Iterable[np.ndarray],
+    threads: int = 1,
+    statistic: Literal["extent", "mass"] = "extent",
+) -> np.ndarray:
+    """The largest cluster, of either sign, for each flip of each batch.
+
+    `searched` places the lattice's voxels among those of the fit.
+    """
+    subsets, which, model = fit.subsets, fit.which[searched], fit.subsets.model
+    residuals = fit.least_squares_residuals(searched, null=True)
+    squares = np.vstack([residuals[block] ** 2 @ model.membership for block in blocks(len(residuals), 4096)])
+    inverse_dofs = np.linspace(1 / subsets.dofs.sum(axis=1).max(), 1 / subsets.dofs.min(), 1024)
+    log_critical_t = np.log(stdtrit(1 / inverse_dofs, ndtr(z_threshold)))
+
+    def critical_t(dof: np.ndarray) -> np.ndarray:
+        return np.exp(np.interp(1 / dof, inverse_dofs, log_critical_t))
+
+    least_t = _ROUNDING_MARGIN * critical_t(subsets.dofs.sum(axis=1))
+    screens, basis = subsets.screens(least_t).astype(np.float32), model.basis.astype(np.float32)
+    bounds = (least_t[which] ** 2 * (subsets.variance_weights[which] * squares).sum(axis=1)).astype(np.float32)
+
+    def run(batch: np.ndarray) -> np.ndarray:
+        flipped_basis = (basis[:, :, None] * batch.T[:, None]).reshape(len(basis), -1)
+        found = []
+        for block in blocks(len(residuals), _VOXELS_AT_ONCE):
+            projections = (residuals[block] @ flipped_basis).reshape(-1, basis.shape[1], len(batch))
+            voxel, flip = np.divmod(_screen(projections, screens, which[block], bounds[block]), len(batch))
+            found.append((block.start + voxel, flip, projections[voxel, :, flip]))
+        voxel, flip, projections = map(np.concatenate, zip(*found, strict=True))
+        effect, variance, dof = subsets.statistics(projections.astype(float), squares[voxel], which[voxel])
+        passes = (effect**2 > variance * critical_t(dof) ** 2) & (variance > 0)
+        t = effect[passes] / np.sqrt(variance[passes])
+        excess = t_to_z(np.abs(t), dof[passes]) - z_threshold if statistic == "mass" else None
+        return lattice.largest(voxel[passes], t > 0, flip[passes], len(batch), excess)
+
+    return np.concatenate(list(parallel_map(run, flips, threads)))
+
+
+def permutation_p(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """The observed data count as one of the permutations."""
+    return (1 + len(null) - np.searchsorted(np.sort(null), observed)) / (1 + len(null))
+
+
+@compiled(fastmath=True)
+def _screen(projections: np.ndarray, screens: np.ndarray, which: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The few (voxel, flip) that could pass, as flat indices. `projections` has shape (voxel, axis, flip)."""
+    voxels, axes, flips = projections.shape
+    found, count, form = np.empty(voxels * flips, np.int32), 0, np.empty(flips, np.float32)
+    for voxel in range(voxels):
+        form[:] = -bounds[voxel]
+        for a in range(axes):
+            for b in range(a + 1):
+                weight = screens[which[voxel], a, b] * np.float32(1 if a == b else 2)
+                for flip in range(flips):
+                    form[flip] += weight * projections[voxel, a, flip] * projections[voxel, b, flip]
+        passing = 0
+        for flip in range(flips):
+            passing += form[flip] > 0
+        if passing:
+            for flip in range(flips):
+                found[count] = voxel * flips + flip
+                count += form[flip] > 0
+    return found[:count]

@@ -1,0 +1,1 @@
+"""One file of equations for each family of learners."""

@@ -1,0 +1,1 @@
+"""The behavior level: read, fit, check, write."""

@@ -1,0 +1,1 @@
+"""The group level: tests of the sessions' maps."""

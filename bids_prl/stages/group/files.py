@@ -1,0 +1,82 @@
+"""The maps and tables that hold a group test's results."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.derivatives import names
+from bids_prl.derivatives.formats import Files, map_files, table_files
+from bids_prl.glm.group.sample import Sample
+from bids_prl.glm.voxels import Voxels
+from bids_prl.inference.anatomy import break_down, mean_effects, name_peaks
+from bids_prl.inference.clusters import Clusters
+from bids_prl.stages.group.plan import Anatomy
+
+TEST_COLUMNS = ["contrast", "test", "search", "description", "slope", "participants", "clusters", "smallest_p_fwe"]
+
+
+@dataclass(frozen=True)
+class GroupFiles:
+    prefix: str
+    stamp: Mapping[str, Any]
+    anatomy: Anatomy
+    people: Cohort
+    parameters: pd.DataFrame
+
+    def of_contrast(self, contrast: str, sample: Sample, counts: np.ndarray) -> Files:
+        """The mask, the people with data at each of its voxels, and everyone's mean effect in each region."""
+        voxels, mask = sample.voxels, names.contrast_file(self.prefix, contrast, "mask.nii.gz")
+        files = map_files(mask, np.ones(len(voxels)), voxels, self.stamp)
+        files |= map_files(names.statmap(self.prefix, contrast, "count"), voxels.take(counts), voxels, self.stamp)
+        if self.anatomy.atlases:
+            regions = self.anatomy.atlases[0].regions_at(voxels.coordinates()).rename("region")
+            table = self._effects(sample, regions).assign(descriptive=False)
+            name = names.contrast_file(self.prefix, contrast, "effects.tsv")
+            files |= table_files(name, table, self.stamp, self._meanings)
+        return files
+
+    def of_map(
+        self, contrast: str, test: str, stat: str, values: np.ndarray, voxels: Voxels, about: Mapping[str, Any]
+    ) -> Files:
+        return map_files(names.statmap(self.prefix, contrast, stat, test), values, voxels, {**self.stamp, **about})
+
+    def of_clusters(
+        self,
+        contrast: str,
+        test: str,
+        small_volume: bool,
+        clusters: Clusters,
+        z: np.ndarray,
+        voxels: Voxels,
+        sample: Sample | None,
+        about: Mapping[str, Any],
+    ) -> Files:
+        """`z` and the clusters' numbers are at the `voxels` that were searched."""
+        atlases, about = self.anatomy.atlases, {**self.stamp, **about}
+        image = names.thresholded_map(self.prefix, contrast, test, small_volume)
+        files = map_files(image, z * (clusters.numbers > 0), voxels, about)
+        tables = {"clusters": name_peaks(clusters.table.reset_index(), atlases)}
+        if len(clusters.table) and atlases:
+            tables["regions"] = break_down(clusters, z, voxels, atlases)
+        if len(clusters.table) and sample:
+            numbers = pd.Series(sample.voxels.take(voxels.unmask(clusters.numbers)), name="cluster", dtype="Int64")
+            tables["effects"] = self._effects(sample, numbers.mask(numbers == 0)).assign(descriptive=True)
+        for suffix, table in tables.items():
+            name = names.table_of_test(self.prefix, contrast, test, suffix, small_volume)
+            files |= table_files(name, table, about, self._meanings)
+        return files
+
+    def _effects(self, sample: Sample, parts: pd.Series) -> pd.DataFrame:
+        groups = self.people.table[["participant_id"]].assign(group=self.people.cell_names)
+        table = mean_effects(sample.sessions.merge(groups), sample.effects, parts)
+        fitted = self.parameters.rename(columns=lambda c: c if c in ("participant_id", "session") else f"fitted_{c}")
+        return table.merge(fitted, how="left")
+
+    @property
+    def _meanings(self) -> dict[str, str]:
+        atlases = {f"region_{atlas.name}": f"The peak's label in {atlas.source}." for atlas in self.anatomy.atlases}
+        return atlases | {f"fitted_{name}": f"The fitted {name}." for name in self.parameters}

@@ -1,0 +1,1 @@
+"""The participant level: each session's maps."""

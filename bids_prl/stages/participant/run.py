@@ -1,0 +1,126 @@
+"""One run: its image is read once, and every design is fitted to it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.behavior.exclusions import Exclusion
+from bids_prl.config.designs import Design
+from bids_prl.config.study import FirstLevelOptions
+from bids_prl.dataset.fmriprep import Scan
+from bids_prl.dataset.images import Image, read_mask
+from bids_prl.dataset.layout import parse_entities
+from bids_prl.derivatives import names
+from bids_prl.derivatives.formats import Files, array_bytes, table_files, three_columns
+from bids_prl.errors import DataError
+from bids_prl.glm.estimates import Estimate
+from bids_prl.glm.first_level.collinearity import Collinearity, Weights
+from bids_prl.glm.first_level.design import design_matrix
+from bids_prl.glm.first_level.regressors import events_of, with_stays_and_shifts
+from bids_prl.glm.first_level.run import fit_run
+from bids_prl.glm.first_level.series import gather_series
+from bids_prl.runtime.threads import read_ahead
+from bids_prl.stages.participant.run_plan import RunPlan
+
+
+@dataclass
+class RunResult:
+    summary: dict[str, Any]
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    diagnostics: list[dict[str, Any]] = field(default_factory=list)
+    files: Files = field(default_factory=dict)
+    exclusions: list[Exclusion] = field(default_factory=list)
+
+
+def analyse_run(
+    plan: RunPlan,
+    trials: pd.DataFrame,
+    designs: Mapping[str, Design],
+    options: FirstLevelOptions,
+    stamp: Mapping[str, Any],
+    threads: int = 1,
+) -> RunResult:
+    scan, run, timing, result = plan.scan, plan.scan.run, plan.timing, RunResult(plan.summary)
+
+    def leave_out(part: str, reason: str) -> None:
+        result.exclusions.append(Exclusion(run.participant_id, "participant", part + run.stem, reason))
+
+    if plan.left_out:
+        leave_out("", plan.left_out)
+        return result
+    if plan.trials_outside:
+        leave_out(f"{plan.trials_outside} trials of ", "they lie outside the scan")
+    image, voxels = Image(scan.bold), read_mask(scan.mask)
+    trials = with_stays_and_shifts(trials)
+    if options.values == "cohort":
+        trials = trials.assign(**{c.removeprefix("cohort_"): trials[c] for c in trials if c.startswith("cohort_")})
+    with _naming(scan):
+        volumes, count = image.volumes(timing.discarded), len(timing.frame_times)
+        series = gather_series(read_ahead(volumes, count) if threads > 1 else volumes, count, voxels, options.smoothing)
+    carpet = np.vstack([plan.displacement, series.carpet()])
+    result.files[names.carpet(run.key, parse_entities(scan.bold.name)["space"])] = array_bytes(
+        carpet.astype(np.float16)
+    )
+    for name, design in designs.items():
+        events = {label: events_of(regressor, trials, *timing.window) for label, regressor in design.regressors.items()}
+        matrix = design_matrix(events, timing, plan.nuisance, plan.basis)
+        with _naming(scan):
+            result.estimates |= fit_run(series, matrix, design.contrasts, options.noise)
+        for contrast in (contrast for contrast in design.contrasts if contrast not in result.estimates):
+            leave_out(
+                f"contrast {contrast} of ", "its events are absent, do not vary, or coincide with other regressors"
+            )
+        diagnostics = _diagnose(design, events, matrix)
+        result.diagnostics += [{"run": run.stem, "design": name} | row for row in diagnostics]
+        clock = {
+            "RepetitionTime": timing.repetition_time,
+            "StartTime": timing.frame_times[0],
+            "DiscardedVolumes": timing.discarded,
+        }
+        metadata = {**stamp, **clock, "Diagnostics": diagnostics}
+        result.files |= table_files(
+            names.design_table(run.key, name), matrix, metadata, _meanings(matrix, design, plan.nuisance)
+        )
+        result.files |= {
+            names.fsl_events(run.key, name, label): three_columns(table) for label, table in events.items()
+        }
+    return result
+
+
+def _diagnose(design: Design, events: Mapping[str, pd.DataFrame], matrix: pd.DataFrame) -> list[dict[str, Any]]:
+    terms: list[tuple[str, str, Weights]] = [("regressor", name, {name: 1.0}) for name in events]
+    terms += [("contrast", *item) for item in design.contrasts.items()]
+    collinearity = Collinearity(matrix)
+    return [
+        {
+            "kind": kind,
+            "name": name,
+            "events": min(len(events[regressor]) for regressor in weights),
+            "empty": not set(weights) <= set(matrix),
+            "vif": collinearity.variance_inflation(weights),
+        }
+        for kind, name, weights in terms
+    ]
+
+
+def _meanings(matrix: pd.DataFrame, design: Design, nuisance: pd.DataFrame) -> dict[str, str]:
+    return (
+        dict.fromkeys(matrix, "A drift or the constant.")
+        | dict.fromkeys(nuisance, "A confound from fMRIPrep.")
+        | dict.fromkeys(nuisance.filter(like="motion_spike_"), "One volume with motion, numbered from 0 as stored.")
+        | dict.fromkeys(design.regressors, "A task regressor, convolved with the haemodynamic response.")
+        | {f"{name}_derivative": f"The time derivative of {name}." for name in design.regressors}
+    )
+
+
+@contextmanager
+def _naming(scan: Scan) -> Iterator[None]:
+    """The GLM knows no paths, so its complaints get the image's name here."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{scan.bold}: {str(error).removeprefix(f'{scan.bold}: ')}") from None
