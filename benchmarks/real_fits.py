@@ -20,7 +20,7 @@ def read_dataset(folder, name):
         tables = [pd.read_csv(path).assign(subjID=path.stem) for path in sorted((folder / name).glob("*.dat"))]
         return pd.concat(tables).rename(columns={"A": "choice", "R": "outcome", "S": "best"}), []
     inputs = read_inputs(Job(folder / name, Output(Path("unused")), load_study(name)))
-    return inputs.trials.merge(inputs.cohort.table), inputs.cohort.between
+    return inputs.data.trials.merge(inputs.data.cohort.table), inputs.data.cohort.between
 
 
 if __name__ == "__main__":

@@ -1,112 +1,209 @@
-"""Fit, compare and simulate from a plain DataFrame."""
+"""The Python API. Bad input raises a `bids_prl.errors.UserError`, and nothing else."""
 
+import functools
+import inspect
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
+from pydantic import InstanceOf, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from bids_prl.behavior.choices import Reset
 from bids_prl.behavior.exclusions import announce
 from bids_prl.behavior.schedule import Schedule, named_schedule
-from bids_prl.config.study_file import validate_study
+from bids_prl.config.study_file import load_study, study_from, validate_study
 from bids_prl.dataset.frame import read_frame
-from bids_prl.errors import DataError, UsageError, listed, suggestion
+from bids_prl.dataset.layout import parse_entities
+from bids_prl.derivatives import names
+from bids_prl.derivatives.output import Output
+from bids_prl.derivatives.results import published_fit
+from bids_prl.errors import CannotCreateError, DataError, MissingInputError, UsageError, listed, suggestion
 from bids_prl.fitting.evidence.comparison import rank_models
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
-from bids_prl.fitting.learner_choice import choose_learners, settings_of
+from bids_prl.fitting.learner_choice import checked_learner, choose_learners, load_learners, settings_of
 from bids_prl.fitting.priors import prior_of
-from bids_prl.fitting.problem import Fit, FitProblem
-from bids_prl.fitting.settings import FitSettings
+from bids_prl.fitting.problem import FitProblem
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS, Learner
+from bids_prl.results import Analysis, Result
+from bids_prl.runtime.progress import quietly
 from bids_prl.runtime.resources import available_cpus
 from bids_prl.runtime.threads import single_threaded_blas
+from bids_prl.runtime.workers import Workers
+from bids_prl.stages.job import Job
+from bids_prl.stages.levels import run_level
 
-if TYPE_CHECKING:
-    import xarray as xr
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
-
-@dataclass(frozen=True)
-class Result:
-    """One learner, fitted to a table of trials. The tables have the columns of the files that the app writes."""
-
-    learner: Learner
-    _fit: Fit = field(repr=False)
-    _settings: FitSettings = field(repr=False)
-    _trials: pd.DataFrame = field(repr=False)
-
-    def __repr__(self) -> str:
-        return f"<{self.learner.name}: {self._fit.describe()}>"
-
-    @cached_property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return self._fit.tables()
-
-    @property
-    def parameters(self) -> pd.DataFrame:
-        """One row for each person and parameter."""
-        return self.tables["parameters"]
-
-    @property
-    def population(self) -> pd.DataFrame:
-        """Cell means, slopes and standard deviations."""
-        self._require_pooling()
-        return self.tables["population"]
-
-    @property
-    def differences(self) -> pd.DataFrame:
-        """Every difference of cells, main effect and interaction, with 75% and 95% HDIs."""
-        self._require_pooling()
-        return self.tables["differences"]
-
-    @property
-    def posterior(self) -> "xr.DataTree":
-        """The draws, in ArviZ's layout."""
-        return posterior_tree(self._require_pooling().posterior)
-
-    @property
-    def converged(self) -> bool:
-        return self._fit.usable
-
-    @cached_property
-    def trials(self) -> pd.DataFrame:
-        """The trial-wise values, under the index and in the order of the data."""
-        table = self._trials.reset_index(drop=True).join(self._fit.regressors.table()).set_axis(self._trials.index)
-        return table.sort_values("row").drop(columns="row")
-
-    def _require_pooling(self) -> HierarchicalFit:
-        if not isinstance(self._fit, HierarchicalFit):
-            raise UsageError('With pooling="none" there is no population and no posterior. See `parameters`.')
-        return self._fit
+Frame = InstanceOf[pd.DataFrame]
+Engine = Literal["nutpie", "stan"]
+Learners = Sequence[InstanceOf[Learner] | Path]
 
 
+def _checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Hold the arguments to their annotations, and give each in that form."""
+    signature, adapter = inspect.signature(function), functools.cache(TypeAdapter)
+
+    @functools.wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        try:
+            given = signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise UsageError(f"{function.__name__}(): {error}. See help({function.__name__}).") from None
+        for name, value in given.arguments.items():
+            try:
+                given.arguments[name] = adapter(signature.parameters[name].annotation).validate_python(value)
+            except ValidationError as error:
+                wanted = "; ".join(dict.fromkeys(problem["msg"] for problem in error.errors()))
+                raise UsageError(f"{function.__name__}(): `{name}` cannot be {value!r:.60}. {wanted}.") from None
+        return function(*given.args, **given.kwargs)
+
+    return call
+
+
+@_checked
+def analyse(
+    data: Frame | Path | str,
+    output_dir: Path | str,
+    config: Mapping[str, Any] | Path | str | None = None,
+    *,
+    learners: Learners = (),
+    engine: Engine = "nutpie",
+    seed: NonNegativeInt = 0,
+    threads: PositiveInt | None = None,
+    progress: bool = True,
+) -> Analysis:
+    """Do all that the level `behavior` does, and write the same folder and report. Finished work is reused.
+
+    Parameters
+    ----------
+    data : DataFrame or path
+        Everyone's trials, one a row. A path names a table, a folder of tables, or a BIDS dataset.
+    output_dir : path
+        Where the results go.
+    config : dict, path or str, optional
+        A study description: its sections as a dictionary, a TOML file, or the name of a shipped one.
+    learners : list of Learner or path
+        Your own learners, or files that define some. They are fitted beside the others.
+    engine : "nutpie" or "stan"
+        The sampler. Stan needs CmdStan.
+    seed : int
+        For sampling and simulation.
+    threads : int, optional
+        By default, all that the process may use.
+    progress : bool
+        Whether to show progress bars.
+
+    Returns
+    -------
+    Analysis
+        As `load` gives it.
+    """
+    study = study_from(config, "config") if isinstance(config, Mapping) else load_study(config)
+    frame, folder = data if isinstance(data, pd.DataFrame) else None, Path(output_dir).expanduser().absolute()
+    job = Job(
+        source=Path(data).expanduser() if frame is None else Path("data"),
+        output=Output(folder, "bids_prl.analyse"),
+        study=study,
+        engine=engine,
+        own_learners=tuple(_own(learners)),
+        workers=Workers(threads or available_cpus()),
+        seed=seed,
+        frame=frame,
+    )
+    try:
+        with quietly(not progress):
+            task = run_level("behavior", job)
+    except OSError as error:
+        raise CannotCreateError(f"{error.filename or folder}: {error.strerror}. Check space and permissions.") from None
+    return load(folder, task, learners=job.own_learners)
+
+
+@_checked
+def load(output_dir: Path | str, task: str | None = None, *, learners: Learners = ()) -> Analysis:
+    """Read an output folder, of this release or an earlier one. Nothing in it is changed.
+
+    Parameters
+    ----------
+    output_dir : path
+        What `analyse` or the command wrote.
+    task : str, optional
+        Needed where the folder has several.
+    learners : list of Learner or path
+        Your own learners among the fits. They are needed only to simulate, or for the values of a model that lost.
+
+    Returns
+    -------
+    Analysis
+        Its tables, trials and fits.
+    """
+    folder = Path(output_dir).expanduser()
+    tasks = [parse_entities(path.name)["task"] for path in sorted(folder.glob(names.cohort_record("*", "fit")))]
+    if len(tasks) > 1 and task is None:
+        raise UsageError(f"{folder} has several tasks: {listed(tasks)}. Choose one as `task`.")
+    task = task.removeprefix("task-") if task else next(iter(tasks), "")
+    if task not in tasks or (fit := published_fit(folder, task)) is None:
+        cure = (
+            suggestion(task, tasks) if tasks and task not in tasks else "Give the output folder of `behavior`, whole."
+        )
+        raise MissingInputError(f"{folder} has no fit{f' of task {task}' if task else ''}. {cure}")
+    return Analysis.of(folder, fit, _own(learners))
+
+
+@_checked
 def fit(
-    data: pd.DataFrame,
-    model: str | Learner = "dualStim",
+    data: Frame,
+    model: str | InstanceOf[Learner] = "dualStim",
     *,
     between: str | Sequence[str] | None = None,
     within: str | Sequence[str] = (),
     covariates: str | Sequence[str] = (),
     events: Mapping[str, Any] | None = None,
-    engine: Literal["nutpie", "stan"] = "nutpie",
-    seed: int = 0,
-    threads: int | None = None,
+    engine: Engine = "nutpie",
+    seed: NonNegativeInt = 0,
+    threads: PositiveInt | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Result:
-    """Fit one learner to `data`, which has one row a trial, in order of time within each person.
+    """Fit one learner, in memory.
 
-    It needs the columns `participant_id` (or `subjID`), `choice` and `outcome`, and may have `session`, `run` (or
-    `block`), `context` and `side`. `between`, `within` and `covariates` name further columns. `events` and `options`
-    take the keys of a study description's [events] and [fit].
+    Parameters
+    ----------
+    data : DataFrame
+        One row a trial, in order of time within each person. It needs `participant_id` (or `subjID`), `choice` and
+        `outcome`, and may have `session`, `run` (or `block`), `context`, `side` and `response_time`.
+    model : str or Learner
+        A model's name, or your own learner.
+    between : str or list of str, optional
+        Columns that form groups. By default `group`, where there is one.
+    within : str or list of str
+        Columns that form conditions. They need `session`.
+    covariates : str or list of str
+        Columns to adjust for.
+    events : dict, optional
+        The keys of a study description's [events], such as {"choice": "response"}.
+    engine : "nutpie" or "stan"
+        The sampler. Stan needs CmdStan.
+    seed : int
+        For sampling.
+    threads : int, optional
+        By default, all that the process may use.
+    progress : bool
+        Whether to show progress bars.
+    **options
+        The keys of a study description's [fit], such as pooling="none" or `priors`.
+
+    Returns
+    -------
+    Result
+        The estimates, the posterior and the trial-wise values. If the fit did not converge, there is also a warning.
     """
-    if engine not in ("nutpie", "stan"):
-        raise UsageError(f"There is no engine named {engine}. {suggestion(engine, ['nutpie', 'stan'])}")
     if options.keys() & {"models", "regressors"}:
         raise UsageError("fit() takes one model. Call it once for each, and pass the results to compare().")
     name = model if isinstance(model, str) else model.name
@@ -114,81 +211,136 @@ def fit(
     study = validate_study(
         {"events": events or {}, "cohort": cohort_options, "fit": options | {"models": name}}, "fit()"
     )
-    trials, cohort = read_frame(data, study.events, study.cohort)
-    settings = replace(settings_of(study.fit, engine, seed), progress=progress)
-    problem = FitProblem(trials, cohort, settings)
-    own = [] if isinstance(model, str) or model in LEARNERS.values() else [model]
-    (learner,) = choose_learners(study.fit, problem.choices, own)
+    trials, cohort = read_frame(data, study)
+    problem = FitProblem(trials, cohort, replace(settings_of(study.fit, engine, seed), progress=progress))
+    (learner,) = choose_learners(study.fit, problem.choices, [] if isinstance(model, str) else _own([model]))
     with single_threaded_blas():
         fitted = problem.fit(learner, threads or available_cpus())
     announce(fitted.exclusions)
     if not fitted.usable:
-        warnings.warn(f"{name} {fitted.describe()}. Do not use these results; try a larger max_draws.", stacklevel=2)
-    return Result(learner, fitted, settings, trials)
+        warnings.warn(f"{name} {fitted.describe()}. Do not use these results; try a larger max_draws.", stacklevel=3)
+    regressors = fitted.regressors
 
+    def with_values() -> pd.DataFrame:
+        table = trials.reset_index(drop=True).join(regressors.table()).set_axis(trials.index)
+        return table.sort_values("row").drop(columns="row")
 
-def compare(results: Sequence[Result]) -> pd.DataFrame:
-    """Rank fits of the same trials, best first: by evidence or, without pooling, by BIC."""
-    first, names = results[0], [result.learner.name for result in results]
-
-    def basis(result: Result) -> list[Any]:
-        choices = result._trials[["participant_id", "choice", "outcome"]].reset_index(drop=True).to_json()
-        return [choices, result._settings.pooling, result._settings.objective]
-
-    if any(basis(result) != basis(first) for result in results):
-        raise UsageError("compare() needs fits of the same trials, with the same pooling and objective.")
-    labels = [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
-    ranking = rank_models(
-        [r._fit.score | {"model": label} for r, label in zip(results, labels, strict=True)], first._settings
+    return Result(
+        name=name,
+        learner=learner,
+        converged=fitted.usable,
+        tables=fitted.tables(),
+        _description=fitted.describe(),
+        _score=fitted.score,
+        _options=study.fit,
+        _choices=trials,
+        _trials=with_values,
+        _posterior=posterior_tree(fitted.posterior).copy if isinstance(fitted, HierarchicalFit) else None,
     )
+
+
+@_checked
+def compare(results: Sequence[InstanceOf[Result]]) -> pd.DataFrame:
+    """Rank fits of the same trials.
+
+    Parameters
+    ----------
+    results : list of Result
+        From `fit`, or from the `fits` of an analysis. They need the same pooling and objective.
+
+    Returns
+    -------
+    DataFrame
+        One row a model, best first: by evidence or, without pooling, by BIC.
+    """
+
+    def basis(result: Result) -> tuple[Any, ...]:
+        choices = result._choices[["participant_id", "choice", "outcome"]].reset_index(drop=True).to_json()
+        return choices, result._options.pooling, result._options.objective
+
+    if len(set(map(basis, results))) != 1:
+        raise UsageError("compare() needs fits of the same trials, with the same pooling and objective.")
+    models = [result.name for result in results]
+    labels = [f"{name} ({i})" if models.count(name) > 1 else name for i, name in enumerate(models, 1)]
+    scores = [{**result._score, "model": label} for result, label in zip(results, labels, strict=True)]
+    ranking = rank_models(scores, settings_of(results[0]._options, "nutpie", 0))
     for caveat in ranking.caveats:
-        warnings.warn(caveat, stacklevel=2)
+        warnings.warn(caveat, stacklevel=3)
     return ranking.table
 
 
+@_checked
 def simulate(
-    model: str | Learner | Result,
-    parameters: pd.DataFrame | Mapping[str, Any] | None = None,
+    model: str | InstanceOf[Learner] | InstanceOf[Result],
+    parameters: Frame | Mapping[str, Any] | None = None,
     *,
-    schedule: str | Schedule = "zuhlsdorff2023",
+    schedule: str | InstanceOf[Schedule] = "zuhlsdorff2023",
     reset: Reset | None = None,
-    seed: int = 0,
+    seed: NonNegativeInt = 0,
 ) -> pd.DataFrame:
-    """Play a task, and return trials that `fit` accepts.
+    """Let a learner play a task.
 
-    `parameters` has one row a player and one column a parameter; its other columns are copied to the trials.
-    A `Result` brings its own, everyone's estimates, and the `reset` that it was fitted with.
+    Parameters
+    ----------
+    model : str, Learner or Result
+        Who plays. A `Result` brings everyone's estimates, and the `reset` that it was fitted with.
+    parameters : DataFrame or dict, optional
+        One row a player and one column a parameter. Its other columns are copied to the trials.
+    schedule : str or Schedule
+        The task: "zuhlsdorff2023", "lesage2017", or your own.
+    reset : "run" or "session", optional
+        When learned values start afresh. By default with each run.
+    seed : int
+        For the task and the choices.
+
+    Returns
+    -------
+    DataFrame
+        Trials that `fit` and `analyse` accept, with the learner's true trial-wise values.
     """
     if isinstance(model, Result):
-        if model._settings.objective == "lesage":
+        if model._options.objective == "lesage":
             raise UsageError(
                 'Lesage\'s objective is no likelihood, so its estimates cannot be simulated from. Use "map".'
             )
+        if model.learner is None:
+            raise UsageError(f"Simulating {model.name} needs its equations. Give them to load() as `learners`.")
         if parameters is None:
             keys = list(model.parameters.filter(["participant_id", "session"]))
             parameters = model.parameters.pivot(index=keys, columns="parameter", values="mean").reset_index()
-        reset = reset or model._settings.reset
+        reset = reset or model._options.reset
         model = model.learner
     if isinstance(model, str) and model not in LEARNERS:
         raise UsageError(f"There is no model named {model}. {suggestion(model, LEARNERS)}")
-    learner = LEARNERS[model] if isinstance(model, str) else model
+    learner = LEARNERS[model] if isinstance(model, str) else checked_learner(model)
     task = named_schedule(schedule) if isinstance(schedule, str) else schedule
-    players = _players(learner, {} if parameters is None else parameters)
-    trials = play(
-        learner, players[learner.parameter_names].to_numpy(float), task, np.random.default_rng(seed), reset or "run"
-    )
+    players, rng = _players(learner, {} if parameters is None else parameters), np.random.default_rng(seed)
+    trials = play(learner, players[learner.parameter_names].to_numpy(float), task, rng, reset or "run")
     labels = players.drop(columns=learner.parameter_names).iloc[trials.pop("player")].reset_index(drop=True)
+    if len(clash := labels.columns.intersection(trials.columns)):
+        raise UsageError(f"`parameters` has a column {clash[0]}, which the simulated trials have too. Rename it.")
     return labels.rename_axis(columns=None).join(trials)
+
+
+def _own(learners: Learners) -> list[Learner]:
+    """Those that are not shipped."""
+    found = (each for item in learners for each in (load_learners(item) if isinstance(item, Path) else [item]))
+    return [checked_learner(learner) for learner in found if learner not in LEARNERS.values()]
 
 
 def _players(learner: Learner, parameters: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
     one_player = isinstance(parameters, Mapping) and all(map(np.isscalar, parameters.values()))
-    players = pd.DataFrame([parameters] if one_player else parameters).reset_index(drop=True)
-    if lacking := [name for name in learner.parameter_names if name not in players]:
-        raise UsageError(f"{learner.name} needs `parameters` with {listed(lacking)}.")
+    try:
+        players = pd.DataFrame([parameters] if one_player else parameters).reset_index(drop=True)
+    except (TypeError, ValueError):
+        raise UsageError("`parameters` needs, for each name, one number or a list with one for each player.") from None
+    if players.empty or players.columns.has_duplicates or not set(learner.parameter_names) <= set(players):
+        raise UsageError(
+            f"{learner.name} needs `parameters` with one column each of {listed(learner.parameter_names)}."
+        )
     for parameter in learner.parameters:
-        low, high = prior_of(parameter).support()
-        if not players[parameter.name].between(low, high).all():
+        (low, high), values = prior_of(parameter).support(), pd.to_numeric(players[parameter.name], errors="coerce")
+        if not (values.between(low, high) & np.isfinite(values)).all():
             raise DataError(f"Every {parameter.name} must be a number from {low:g} to {high:g}.")
     if "participant_id" not in players:
         players.insert(0, "participant_id", [f"sub-{i + 1:03}" for i in players.index])

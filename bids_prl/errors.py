@@ -27,6 +27,10 @@ class UsageError(UserError):
     exit_code = 64
 
 
+class InvalidValueError(UsageError, ValueError):
+    """Also a ValueError, so that a study description's reader can say under which key it arose."""
+
+
 class DataError(UserError):
     exit_code = 65
 

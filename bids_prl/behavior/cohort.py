@@ -79,6 +79,11 @@ class Cohort:
         """Each row's cell."""
         return self.cells.index[self.cell]
 
+    @property
+    def cell_by_unit(self) -> dict[str, str]:
+        """By person or, with `within` factors, by session."""
+        return dict(zip(map("_".join, self.table[self.keys].to_numpy()), self.cell_names, strict=True))
+
     @cached_property
     def person(self) -> np.ndarray:
         return pd.factorize(self.table["participant_id"])[0]

@@ -1,10 +1,11 @@
 """Reversal tasks, played by many people at once. Reversals depend on performance, so a task is played, not replayed."""
 
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
-from bids_prl.errors import suggestion
+from bids_prl.errors import InvalidValueError, suggestion
 
 _NEVER = np.iinfo(np.int32).max
 
@@ -33,14 +34,22 @@ class Schedule:
     """End the run early, when this many stages are complete."""
 
     def __post_init__(self) -> None:
+        try:
+            self._check()
+        except (TypeError, IndexError):
+            raise InvalidValueError("counts and probabilities are numbers, and a range is [least, most]") from None
+
+    def _check(self) -> None:
+        for count in (self.trials, self.runs, self.options, self.discriminations or 1):
+            operator.index(count)
         if min(self.trials, self.runs, self.options - 1, self.discriminations or 1) < 1:
-            raise ValueError("trials, runs and discriminations must be at least 1, and options at least 2")
+            raise InvalidValueError("trials, runs and discriminations must be at least 1, and options at least 2")
         if self.trials * self.runs > 100_000:
-            raise ValueError("a session may have at most 100,000 trials")
+            raise InvalidValueError("a session may have at most 100,000 trials")
         if not 0 <= self.win_other <= self.win_best <= 1:
-            raise ValueError("probabilities must satisfy 0 <= win_other <= win_best <= 1")
+            raise InvalidValueError("probabilities must satisfy 0 <= win_other <= win_best <= 1")
         if any(limits and not 1 <= limits[0] <= limits[1] for limits in (self.after_correct, self.after_trials)):
-            raise ValueError("a range is [least, most], from 1")
+            raise InvalidValueError("a range is [least, most], from 1")
 
 
 SCHEDULES = {
@@ -54,7 +63,7 @@ SCHEDULES = {
 
 def named_schedule(name: str) -> Schedule:
     if name not in SCHEDULES:
-        raise ValueError(f"there is no task {name}. {suggestion(name, SCHEDULES)}")
+        raise InvalidValueError(f"there is no task {name}. {suggestion(name, SCHEDULES)}")
     return SCHEDULES[name]
 
 

@@ -3,10 +3,14 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bids_prl.cli import console
 from bids_prl.cli.boutiques import PrintDescriptor
-from bids_prl.errors import UnknownLevelError, UsageError, suggestion
+from bids_prl.errors import UnknownLevelError, suggestion
+
+if TYPE_CHECKING:
+    from bids_prl.learners import Learner
 
 LEVELS = {
     "behavior": "fit the learning models to everyone's events; needs no images",
@@ -24,7 +28,12 @@ def build_parser() -> console.Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("bids_dir", type=Path, metavar="BIDS_DIR", help="the raw dataset, which is only read")
+    add(
+        "bids_dir",
+        type=Path,
+        metavar="BIDS_DIR",
+        help="the raw dataset or, for `behavior`, a table of trials; it is only read",
+    )
     add("output_dir", type=Path, metavar="OUTPUT_DIR", help="where results go")
     add("level", metavar="{" + ",".join(LEVELS) + "}", help="the level of analysis")
     add("--config", metavar="FILE_OR_NAME", help="a study description: a TOML file, or the name of a shipped one")
@@ -64,8 +73,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: argparse.Namespace) -> None:
     if arguments.level not in LEVELS:
         raise UnknownLevelError(f"{arguments.level} is not a level of analysis. {suggestion(arguments.level, LEVELS)}")
-    if arguments.level == "behavior" and arguments.fit_dir:
-        raise UsageError("The level `behavior` makes a fit, so it cannot take one from --fit-dir. Leave that out.")
     inputs = [arguments.bids_dir, arguments.derivatives or arguments.bids_dir / "derivatives/fmriprep"]
     threads = console.claim_resources(arguments, inputs, writes=not arguments.dry_run)
     from bids_prl.config.study_file import load_study
@@ -79,7 +86,7 @@ def _run(arguments: argparse.Namespace) -> None:
     from bids_prl.stages.levels import run_level
 
     job = Job(
-        bids_dir=arguments.bids_dir,
+        source=arguments.bids_dir,
         output=Output(arguments.output_dir.absolute(), arguments.command),
         study=study,
         derivatives=arguments.derivatives,
@@ -87,7 +94,7 @@ def _run(arguments: argparse.Namespace) -> None:
         sessions=_prefixed("ses-", arguments.session_label),
         fit_dir=arguments.fit_dir,
         engine=arguments.engine,
-        learner_files=tuple(arguments.learner),
+        own_learners=_learners(arguments.learner),
         workers=Workers(threads, arguments.scheduler),
         seed=arguments.seed,
     )
@@ -98,6 +105,14 @@ def _run(arguments: argparse.Namespace) -> None:
             print(line, flush=True)
     else:
         run_level(arguments.level, job)
+
+
+def _learners(paths: Sequence[Path]) -> tuple["Learner", ...]:
+    if not paths:
+        return ()
+    from bids_prl.fitting.learner_choice import load_learners  # SymPy is slow to import
+
+    return tuple(learner for path in paths for learner in load_learners(path))
 
 
 def _prefixed(prefix: str, labels: Sequence[str]) -> tuple[str, ...]:

@@ -117,7 +117,8 @@ class _Printer(C99CodePrinter):
         super().__init__({"math_macros": {}, "user_functions": {"Abs": "abs"}})
         parameters = {symbol: stan_name(symbol.name[2:]) for symbol in equations.parameters}
         states = {
-            s: stan_name(s.name[2:]) + "_now" * (stan_name(s.name[2:]) in parameters.values()) for s in equations.state
+            s: stan_name(s.name[2:]) + ("_now" if stan_name(s.name[2:]) in parameters.values() else "")
+            for s in equations.state
         }
         inputs = {s: (s.name.rpartition("_")) for s in equations.inputs}
         self._names = (

@@ -67,6 +67,12 @@ class Events(Section):
     """The suffix of the files to read. By default `events`, where the task has any."""
     folder: str | None = None
     """Read from this kind of folder alone, such as "func". By default, from any."""
+    participant: str | None = None
+    """In a table of everyone's trials, the column that says whose they are. By default `participant_id` or `subjID`."""
+    session: str | None = None
+    """In a table, the column of the session. By default `session`."""
+    run: str | None = None
+    """In a table, the column of the run, with which learned values start afresh. By default `run` or `block`."""
     rows: dict[str, Match] = {}
     """Each trial's main row matches these, by column."""
     trial: Texts = ()

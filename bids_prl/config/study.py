@@ -226,6 +226,10 @@ class GroupOptions(Section):
     atlases: Texts = (BUNDLED_ATLAS,)
     """Label images, or names in TemplateFlow. The first divides clusters into regions; the others name peaks."""
 
+    @property
+    def downweights(self) -> bool:
+        return self.noisy == "downweight" and self.estimator != "mixed"
+
     @model_validator(mode="after")
     def _consistent(self) -> "GroupOptions":
         if self.correction == "permutation" and self.estimator == "mixed":

@@ -85,6 +85,15 @@ def _read(path: Path) -> dict[str, Any]:
         ) from None
     if _exceeds(content, _MAX_DEPTH):
         raise too_deep
+    return _extended(content, path)
+
+
+def study_from(content: Mapping[str, Any], source: str) -> Study:
+    """A study description that is given as a dictionary."""
+    return validate_study(_extended(dict(content), source), source)
+
+
+def _extended(content: dict[str, Any], path: object) -> dict[str, Any]:
     content = _with_lower_case_keys(content)
     if "extends" not in content:
         return content
@@ -102,7 +111,7 @@ def _exceeds(value: Any, depth: int) -> bool:
 def _with_lower_case_keys(content: dict[str, Any], depth: int = 2) -> dict[str, Any]:
     """Sections and their options may be typed in any case. Deeper keys are the user's own names."""
     lowered = {
-        key.lower(): _with_lower_case_keys(v, depth - 1) if depth > 1 and isinstance(v, dict) else v
+        str(key).lower(): _with_lower_case_keys(v, depth - 1) if depth > 1 and isinstance(v, dict) else v
         for key, v in content.items()
     }
     return lowered if len(lowered) == len(content) else content
@@ -126,7 +135,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
             text = problem["msg"].removeprefix("Value error, ")
         else:
             text = problem["msg"] + ("" if isinstance(problem["input"], dict) else f" (it is {problem['input']!r})")
-        return f"{place}: {text}" + "." * (text[-1] not in ".?")
+        return f"{place}: {text}" if text[-1] in ".?" else f"{place}: {text}."
     top = option_types(Study)
     for name, annotation in top.items():
         if len(keys) <= 2 and any(keys[-1] in option_types(section) for section in sections_in(annotation)):

@@ -40,7 +40,7 @@ class _Reading:
 def describe_columns(tables: Sequence[Table]) -> str:
     cells = _cells(tables).fillna("n/a")
     width = max(map(len, cells))
-    lines = [f"Columns, in {len(tables)} of the files:"]
+    lines = [f"Columns, in {len(tables)} of the runs:"]
     for name, column in cells.items():
         counts = column.value_counts()
         shown = listed((f"{value} ({n})" for value, n in counts.items()), _FEW)
@@ -48,7 +48,7 @@ def describe_columns(tables: Sequence[Table]) -> str:
     return "\n".join(lines)
 
 
-def draft_description(tables: Sequence[Table], task: str) -> str:
+def draft_description(tables: Sequence[Table], task: str | None) -> str:
     """A choice or an outcome is proposed only where people are seen to learn with it."""
     cells = _cells(tables)
     guesses = {field: _guesses(cells, field) for field in _FIELDS}
@@ -56,7 +56,11 @@ def draft_description(tables: Sequence[Table], task: str) -> str:
     guesses |= {field: list(dict.fromkeys(getattr(r, field) for r in readings)) for field in ("choice", "outcome")}
     best = readings[0] if readings else None
     lines = ["Save this in a new file, check each guess, and give it with --config:", ""]
-    lines += [f"task = {_quoted(task)}", "", "[events]"]
+    lines += (
+        [f"task = {_quoted(task)}", "", "[events]"]
+        if task
+        else ["[events]", '# participant = "NAME"  # whose trial it is']
+    )
     if not best:
         lines.append("# No two columns with likely names show learning. Name the right ones.")
     for field, (meaning, _, _) in _FIELDS.items():

@@ -26,7 +26,7 @@ _SLOWEST_PACE = 180.0  # seconds, between typical trials
 def decode_trials(
     tables: Sequence[Table], sources: pd.DataFrame, events: Events, sees_all: bool = True
 ) -> tuple[pd.DataFrame, list[Exclusion]]:
-    """One row a trial, in the order of the tables and then of time.
+    """One row a trial, in the order of the tables and then of time, and indexed by its line.
 
     `sources` gives each table's participant_id, run and perhaps session. With `sees_all` they are the whole cohort's.
     """
@@ -69,10 +69,10 @@ def decode_trials(
     unscored, scored = ((mask.groupby(file).sum()) for mask in (responded & ~answered, answered))
     for i, count in unscored[unscored > 0].items():
         reason = "a choice without an outcome counts as missed" if scored[i] else "the run gives no feedback"
-        item = f"{count} trial{'s' * (count > 1)} of {_stem(sources['run'][i])}"
+        item = f"{count} trial{'s' if count > 1 else ''} of {_stem(sources['run'][i])}"
         exclusions.append(Exclusion(sources["participant_id"][i], "behavior", item, reason))
     test_runs = unscored.index[(unscored > 0) & (scored == 0)]
-    return trials.drop(test_runs, level="file").reset_index(drop=True), exclusions
+    return trials.drop(test_runs, level="file").droplevel("file"), exclusions
 
 
 def _stem(run: object) -> str:

@@ -1,10 +1,12 @@
 """Matching runs of the task to fMRIPrep's files."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile, find_files, inherited_metadata, parse_entities
 from bids_prl.dataset.scan_clock import read_clock
 from bids_prl.dataset.tables import require_content
@@ -30,6 +32,12 @@ class Scan:
     repetition_time: float
     start_time: float | None
     raw: Path | None = None
+
+    @property
+    def fingerprint(self) -> list[object]:
+        """Changes with the files' content, and not with their dates."""
+        images = [(path.name, Image(path).checksum()) for path in (self.bold, self.mask)]
+        return [*images, zlib.crc32(self.confounds.read_bytes()), float(self.repetition_time), self.start_time]
 
 
 def locate_fmriprep(bids_dir: Path, given: Path | None) -> Path:
@@ -84,7 +92,7 @@ class Fmriprep:
         own = self._files[run.entities["sub"]]
         wanted = {key: value for key, value in run.entities.items() if key != "echo"}
         images = [file for file in own if file.path.name.endswith(_BOLD) and file.has(wanted)]
-        bold = _in_space(images, space)
+        bold = in_space(images, space)
         if not bold:
             cure = self._lacking(run, images)
             raise MissingInputError(
@@ -141,7 +149,7 @@ def choose_space(available: Collection[str]) -> str:
     return next(iter(available), PREFERRED_SPACES[0])
 
 
-def _in_space(images: Sequence[BidsFile], space: str) -> list[BidsFile]:
+def in_space(images: Sequence[BidsFile], space: str) -> list[BidsFile]:
     """Further entities of the space, such as rec-norm, only settle a tie: other runs may not have them."""
     wanted = parse_entities("space-" + space.replace(":", "_"))
     found = [image for image in images if image.entities.get("part") != "phase"]

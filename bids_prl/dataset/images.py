@@ -1,8 +1,11 @@
 """NIfTI files, streamed a volume at a time."""
 
 import math
+import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
 from gzip import BadGzipFile
 from pathlib import Path
 from typing import Any
@@ -71,6 +74,18 @@ class Image:
                 if (stored.slope, stored.inter) != (1, 0):
                     volume = volume * np.float32(stored.slope) + np.float32(stored.inter)
                 yield volume
+
+    def checksum(self) -> int:
+        """Of the whole content. A gzip file that was packed in one piece ends in it, and need not be read."""
+        stored = self._stored
+        size = stored.offset + math.prod(self.shape) * self.count * stored.dtype.itemsize
+        with self.path.open("rb") as file:
+            file.seek(-8, os.SEEK_END)
+            checksum, length = struct.unpack("<II", file.read())
+            if self.path.suffix == ".gz" and length == size % 2**32:
+                return checksum
+            file.seek(0)
+            return reduce(lambda value, piece: isal_zlib.crc32(piece, value), iter(partial(file.read, 2**22), b""), 0)
 
     def first_volume(self) -> np.ndarray:
         return next(self.volumes())

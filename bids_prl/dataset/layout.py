@@ -67,7 +67,9 @@ def parse_entities(name: str) -> dict[str, str]:
 
 def require_dataset(root: Path) -> None:
     if not root.is_dir():
-        raise MissingInputError(f"{root}: there is no such folder. Check the path and, in a container, the mount.")
+        raise MissingInputError(
+            f"{root}: there is no such folder or file. Check the path and, in a container, the mount."
+        )
     description = root / "dataset_description.json"
     if not (description.exists() or description.is_symlink()) or not any(root.glob("sub-*/")):
         raise NotBidsError(

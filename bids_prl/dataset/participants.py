@@ -1,148 +1,91 @@
-"""participants.tsv, sessions.tsv and phenotype/ as a cohort."""
+"""What participants.tsv, sessions.tsv and phenotype/ say of people and sessions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from bids_prl.behavior.cohort import Cohort
 from bids_prl.config.events import Column, named
-from bids_prl.config.study import CohortOptions
 from bids_prl.config.values import canonical
 from bids_prl.dataset.fields import FieldReader
 from bids_prl.dataset.tables import Table, read_table
-from bids_prl.dataset.variables import as_label, checked_column
-from bids_prl.errors import DataError, MissingInputError, UsageError, listed, suggestion
-
-MAX_CELLS = 48
+from bids_prl.dataset.variables import as_label, order_of_labels
+from bids_prl.errors import DataError, MissingInputError, listed, suggestion
 
 _PREFIXES = {"participant_id": "sub-", "session_id": "ses-"}
 
 
-def listed_people(root: Path) -> list[str]:
-    table = _participants(root)
-    return [] if table is None else list(dict.fromkeys(_identifiers(table, "participant_id")))
+@dataclass(frozen=True)
+class BidsVariables:
+    """A column comes from the person's sessions.tsv, else from participants.tsv, else from a table in phenotype/."""
 
+    source: Path
+    by_session: Mapping[str, Mapping[str, Column]] = field(default_factory=dict)
 
-def read_cohort(root: Path, sessions: pd.DataFrame, options: CohortOptions) -> Cohort:
-    """`sessions` has a row for each participant_id and, where the dataset has them, session."""
-    participants = _participants(root)
-    between = options.between
-    if between is None:
-        has_groups = (
-            participants
-            and participants.find("group") is not None
-            and any(map(canonical, participants.column("group")))
-        )
-        between = ("group",) if has_groups else ()
-    names = [*between, *options.within, *options.covariates]
-    if len(set(names)) < len(names):
-        raise UsageError(f"[cohort] names a column twice: {listed(names)}. Give each one role.")
-    if options.within and "session" not in sessions:
-        raise UsageError(f"[cohort] has within factors, but the events in {root} have no sessions. Remove `within`.")
-    table = read_columns(
-        root,
-        sessions if options.within else sessions[["participant_id"]].drop_duplicates(),
-        [*between, *options.within],
-        options.covariates,
-        options,
-    )
-    for name in between:
-        if (table.groupby("participant_id")[name].nunique() > 1).any():
-            raise UsageError(f"{name} changes between a person's sessions. Under [cohort], list it as `within`.")
-    cohort = Cohort(table, between, options.within, options.covariates)
-    if len(cohort.cells) > MAX_CELLS:
-        raise UsageError(
-            f"The levels of {listed(cohort.factors)} in {root} form {len(cohort.cells)} cells, and the limit is "
-            f"{MAX_CELLS}. Under [cohort], list a measurement as one of the `covariates`."
-        )
-    return cohort
+    @property
+    def listed_people(self) -> list[str]:
+        return list(dict.fromkeys(_identifiers(self._participants, "participant_id"))) if self._participants else []
 
+    def has(self, name: str) -> bool:
+        table = self._participants
+        return table is not None and table.find(name) is not None and any(map(canonical, table.column(name)))
 
-def read_columns(
-    root: Path,
-    units: pd.DataFrame,
-    labels: Sequence[str],
-    measures: Sequence[str],
-    options: CohortOptions | None = None,
-    complete: bool = True,
-) -> pd.DataFrame:
-    """`units` with more columns: from the person's sessions.tsv, else participants.tsv, else a table in phenotype/.
-
-    `labels` stay text. `measures` become numbers if most of their values are.
-    """
-    options, own_tables = options or CohortOptions(), _session_tables(root, units)
-    result = units.reset_index(drop=True)
-    who = list(zip(result["participant_id"], result.get("session", [None] * len(result)), strict=True))
-    for name in (name for name in [*labels, *measures] if name not in units):
-        if holders := {person: table for person, table in own_tables.items() if table.find(name) is not None}:
+    def cells(self, units: pd.DataFrame, name: str) -> tuple[list[str | None], str]:
+        who = list(zip(units["participant_id"], units.get("session", [None] * len(units)), strict=True))
+        if holders := self._session_tables(units, name):
             lookups = {person: _lookup(table, ["session_id"], named(name)) for person, table in holders.items()}
             values = [lookups.get(person, {}).get((session,)) for person, session in who]
-            source = f"{root}/sub-*/sub-*_sessions.tsv"
-        elif fields := options.by_session.get(name):
-            tables = {session: _table_with(root, field.column[0]) for session, field in fields.items()}
+            return values, f"{self.source}/sub-*/sub-*_sessions.tsv"
+        if fields := self.by_session.get(name):
+            tables = {session: self._table_with(field.column[0]) for session, field in fields.items()}
             lookups = {_prefixed("session_id", s): _lookup(tables[s], ["participant_id"], f) for s, f in fields.items()}
             values = [lookups.get(session, {}).get((person,)) for person, session in who]
-            source = listed({table.path: None for table in tables.values()})
-        else:
-            table = _table_with(root, name)
-            by_session = "session" in units and table.find("session_id") is not None
-            keys = ["participant_id", "session_id"] if by_session else ["participant_id"]
-            lookup = _lookup(table, keys, named(name))
-            values, source = [lookup.get(key[: len(keys)]) for key in who], str(table.path)
-        cells = pd.Series(values, ["_".join(filter(None, key)) for key in who], dtype="str")
-        column = checked_column(cells, source, name, name in measures, complete, options.real_values)
-        result[name] = column.set_axis(result.index)
-    return result
+            return values, listed({table.path: None for table in tables.values()})
+        table = self._table_with(name)
+        by_session = "session" in units and table.find("session_id") is not None
+        keys = ["participant_id", "session_id"] if by_session else ["participant_id"]
+        lookup = _lookup(table, keys, named(name))
+        return [lookup.get(key[: len(keys)]) for key in who], str(table.path)
 
+    def session_order(self, sessions: pd.DataFrame) -> pd.Series:
+        """By acq_time, where all have one."""
+        if self._session_tables(sessions, "acq_time"):
+            times = pd.Series(self.cells(sessions, "acq_time")[0], sessions.index, dtype="str")
+            if times.notna().all():
+                return times.groupby(sessions["participant_id"]).rank("dense").rename("session order")
+        return order_of_labels(sessions["session"])
 
-def present_columns(root: Path, names: Sequence[str]) -> list[str]:
-    """Those of the names that participants.tsv has."""
-    table = _participants(root)
-    return [name for name in names if table and table.find(name) is not None]
+    @cached_property
+    def _participants(self) -> Table | None:
+        path = self.source / "participants.tsv"
+        return read_table(path) if path.exists() or path.is_symlink() else None
 
+    def _session_tables(self, units: pd.DataFrame, name: str) -> dict[str, Table]:
+        """By person, those that have the column."""
+        people = dict.fromkeys(units["participant_id"] if "session" in units else ())
+        paths = {person: self.source / person / f"{person}_sessions.tsv" for person in people}
+        tables = {person: read_table(path) for person, path in paths.items() if path.exists()}
+        return {person: table for person, table in tables.items() if table.find(name) is not None}
 
-def _table_with(root: Path, name: str) -> Table:
-    participants = _participants(root)
-    if participants and participants.find(name) is not None:
-        return participants
-    phenotypes = [read_table(path) for path in sorted(root.glob("phenotype/[!.]*.tsv"))]
-    holders = [table for table in phenotypes if table.find(name) is not None]
-    if len(holders) > 1:
-        raise DataError(f"{listed(table.path for table in holders)} each have a column {name}. Rename all but one.")
-    if holders:
-        return holders[0]
-    if participants is None and not phenotypes:
-        raise MissingInputError(f"{root / 'participants.tsv'} is missing, and the study needs its column {name}.")
-    known = [column for table in filter(None, [participants, *phenotypes]) for column in table.header]
-    place = f"{root / 'participants.tsv'} and phenotype/" if phenotypes else root / "participants.tsv"
-    raise DataError(
-        f"{place}: there is no column {name}. {suggestion(name, known)} It is named in the study description."
-    )
-
-
-def session_order(root: Path, sessions: pd.DataFrame) -> pd.Series | None:
-    """Each session's rank within its person, by acq_time or else by label. Words give no order, only an identity."""
-    if "session" not in sessions:
-        return None
-    labels = sessions["session"].str.removeprefix("ses-")
-    if any(table.find("acq_time") is not None for table in _session_tables(root, sessions).values()):
-        times = read_columns(root, sessions, ["acq_time"], [], complete=False)["acq_time"].set_axis(sessions.index)
-        if times.notna().all():
-            return times.groupby(sessions["participant_id"]).rank("dense").rename("session order")
-    return labels.astype(int).rename("session order") if labels.str.isdecimal().all() else labels
-
-
-def _session_tables(root: Path, units: pd.DataFrame) -> dict[str, Table]:
-    paths = {
-        person: root / person / f"{person}_sessions.tsv" for person in units["participant_id"] if "session" in units
-    }
-    return {person: read_table(path) for person, path in paths.items() if path.exists()}
-
-
-def _participants(root: Path) -> Table | None:
-    path = root / "participants.tsv"
-    return read_table(path) if path.exists() or path.is_symlink() else None
+    def _table_with(self, name: str) -> Table:
+        participants, path = self._participants, self.source / "participants.tsv"
+        if participants and participants.find(name) is not None:
+            return participants
+        phenotypes = [read_table(path) for path in sorted(self.source.glob("phenotype/[!.]*.tsv"))]
+        holders = [table for table in phenotypes if table.find(name) is not None]
+        if len(holders) > 1:
+            raise DataError(f"{listed(table.path for table in holders)} each have a column {name}. Rename all but one.")
+        if holders:
+            return holders[0]
+        if participants is None and not phenotypes:
+            raise MissingInputError(f"{path} is missing, and the study needs its column {name}.")
+        known = [column for table in filter(None, [participants, *phenotypes]) for column in table.header]
+        place = f"{path} and phenotype/" if phenotypes else path
+        raise DataError(
+            f"{place}: there is no column {name}. {suggestion(name, known)} It is named in the study description."
+        )
 
 
 def _prefixed(key: str, label: str) -> str:

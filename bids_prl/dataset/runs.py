@@ -63,7 +63,9 @@ def read_trials(
     sources = pd.DataFrame(
         [(r.participant_id, r.session, r.key) for r in runs], columns=["participant_id", "session", "run"], dtype="str"
     )
-    return decode_trials([read_table(run.path) for run in runs], sources.dropna(axis=1, how="all"), events, sees_all)
+    tables = [read_table(run.path) for run in runs]
+    trials, exclusions = decode_trials(tables, sources.dropna(axis=1, how="all"), events, sees_all)
+    return trials.reset_index(drop=True), exclusions
 
 
 def by_session(runs: Sequence[BidsFile]) -> dict[tuple[str, str | None], list[BidsFile]]:

@@ -69,10 +69,10 @@ def require_content(path: Path) -> Path:
     return path
 
 
-def read_text(path: Path) -> str:
-    if (size := require_content(path).stat().st_size) > MAX_BYTES:
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    if (size := require_content(path).stat().st_size) > max_bytes:
         raise DataError(
-            f"{path} has {size:,} bytes, and the limit is {MAX_BYTES:,}. Check that it is what its name says."
+            f"{path} has {size:,} bytes, and the limit is {max_bytes:,}. Check that it is what its name says."
         )
     try:
         return path.read_text("utf-8-sig")
@@ -91,13 +91,17 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_table(path: Path) -> Table:
-    reader = csv.reader(StringIO(read_text(path)), delimiter="\t", strict=True)
+    return parse_rows(path, read_text(path), "\t", MAX_ROWS)
+
+
+def parse_rows(path: Path, text: str, delimiter: str, max_rows: int) -> Table:
+    reader = csv.reader(StringIO(text), delimiter=delimiter, strict=True)
     try:
-        filled = list(islice(((reader.line_num, tuple(row)) for row in reader if "".join(row).strip()), MAX_ROWS + 2))
+        filled = list(islice(((reader.line_num, tuple(row)) for row in reader if "".join(row).strip()), max_rows + 2))
     except csv.Error as error:
         raise DataError(f"{path}, line {reader.line_num}: {error}. Look for an unmatched quotation mark.") from None
-    if len(filled) > MAX_ROWS + 1:
-        raise DataError(f"{path} has over {MAX_ROWS:,} rows, which is the limit. Check that it is what its name says.")
+    if len(filled) > max_rows + 1:
+        raise DataError(f"{path} has over {max_rows:,} rows, which is the limit. Check that it is what its name says.")
     if not filled:
         raise DataError(f"{path}: the file is empty. Restore or remove it.")
     (_, names), *body = filled
@@ -112,7 +116,7 @@ def read_table(path: Path) -> Table:
         if len(row) < len(header) or "".join(row[len(header) :]).strip():
             raise DataError(
                 f"{path}, line {line}: there are {len(row)} cells under {len(header)} column names "
-                f"({listed(header, 4)}). Put the header first, and n/a in empty cells."
+                f"({listed(header, 4)}). Put the header first, with no title above it, and n/a in empty cells."
             )
     return Table(path, header, [row for _, row in body], [line for line, _ in body])
 

@@ -59,7 +59,10 @@ def _clusters(results: Path, scenario: Scenario) -> Iterator[Finding]:
     for row in _read(results, f"{prefix}_tests.tsv").query("clusters > 0").itertuples():
         small = row.search == "small volume"
         clusters = _read(results, names.table_of_test(prefix, row.contrast, row.test, "clusters", small))
-        title, explained = f"{row.contrast}, {row.test}" + ", small volume" * small, np.zeros(len(clusters), bool)
+        title, explained = (
+            f"{row.contrast}, {row.test}{', small volume' if small else ''}",
+            np.zeros(len(clusters), bool),
+        )
         for region in scenario.regions:
             near = (
                 np.linalg.norm(clusters[["x", "y", "z"]].to_numpy() - region.centre, axis=1)

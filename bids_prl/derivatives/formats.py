@@ -1,6 +1,5 @@
 """Results as the bytes of files, each with its sidecar."""
 
-import hashlib
 import json
 import zlib
 from collections.abc import Mapping
@@ -18,7 +17,7 @@ from bids_prl.glm.voxels import Voxels
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _IMPULSE = 0.1  # seconds
 
@@ -27,6 +26,7 @@ Files = dict[str, bytes]
 _TEXT_COLUMNS = [
     "participant_id",
     "session",
+    "run",
     "trial_type",
     "choice",
     "side",
@@ -45,15 +45,6 @@ _TEXT_COLUMNS = [
     "variable",
     "slope",
 ]
-
-
-def digest(*parts: Any) -> str:
-    """A short hash of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def array_digest(array: np.ndarray) -> str:
-    return hashlib.sha256(array.tobytes()).hexdigest()[:16]
 
 
 def json_bytes(content: Mapping[str, Any], indent: int | None = 2) -> bytes:

@@ -27,8 +27,8 @@ def cohort_record(task: str, step: str) -> str:
     return f"group/task-{task}_{step}.json"
 
 
-def fit_store(task: str, fit_hash: str) -> str:
-    return f"group/fits/task-{task}_{fit_hash}"
+def fit_archive(task: str, key: str, model: str | None = None) -> str:
+    return f"group/fits/task-{task}{f'_model-{model}' if model else ''}_{key}.zip"
 
 
 def trial_table(run: str) -> str:
@@ -48,8 +48,13 @@ def carpet(run: str, space: str) -> str:
     return f"{run}_space-{space}_carpet.npy"
 
 
-def page_record(page: str) -> str:
-    return f"figures/{page}.json"
+def page(owner: str, task: str) -> str:
+    """`owner` is a person's label, or the word report."""
+    return f"{owner}_task-{task}.html"
+
+
+def page_record(owner: str, task: str) -> str:
+    return f"figures/{owner}_task-{task}.json"
 
 
 def session_prefix(participant_id: str, session: str | None, task: str, space: str) -> str:
@@ -65,6 +70,11 @@ def glm_record(prefix: str) -> str:
     return f"{prefix}_glm.json"
 
 
+def glm_records(folders: str, task: str) -> str:
+    """A pattern, for every space."""
+    return f"{folders}/*task-{task}_space-*_glm.json"
+
+
 def statmap(prefix: str, contrast: str, stat: str, test: str | None = None, desc: str | None = None) -> str:
     entities = {"contrast": contrast, "test": test, "stat": stat, "desc": desc}
     return "_".join([prefix, *(f"{key}-{value}" for key, value in entities.items() if value), "statmap.nii.gz"])
@@ -75,11 +85,11 @@ def contrast_file(prefix: str, contrast: str, ending: str) -> str:
 
 
 def thresholded_map(prefix: str, contrast: str, test: str, small_volume: bool) -> str:
-    return statmap(prefix, contrast, "z", test, "thresholded" + "SmallVolume" * small_volume)
+    return statmap(prefix, contrast, "z", test, "thresholdedSmallVolume" if small_volume else "thresholded")
 
 
 def table_of_test(prefix: str, contrast: str, test: str, suffix: str, small_volume: bool) -> str:
-    return contrast_file(prefix, contrast, f"test-{test}{'_desc-smallVolume' * small_volume}_{suffix}.tsv")
+    return contrast_file(prefix, contrast, f"test-{test}{'_desc-smallVolume' if small_volume else ''}_{suffix}.tsv")
 
 
 def stats_model(task: str, space: str, design: str) -> str:
@@ -89,6 +99,15 @@ def stats_model(task: str, space: str, design: str) -> str:
 def lock(name: str) -> str:
     path = PurePosixPath(name)
     return str(path.with_name(f".{path.stem}.lock"))
+
+
+def pending(name: str) -> str:
+    path = PurePosixPath(name)
+    return str(path.with_name(f".{path.name}.pending"))
+
+
+def fit_lock(task: str) -> str:
+    return f"group/fits/.task-{task}.lock"
 
 
 def fit_shortcut(task: str) -> str:

@@ -1,35 +1,33 @@
-"""An output folder. Results are published in sets, each vouched for by a record that is written last."""
+"""An output folder. Results are published in sets, each vouched for by a record that appears last.
 
-import os
+One rule keeps it true: a file that we wrote is either current or gone, and any other is never touched.
+"""
+
 import platform
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import pandas as pd
+from pydantic import ValidationError
 
-from bids_prl import __version__
 from bids_prl.dataset.tables import read_json
 from bids_prl.derivatives import names
-from bids_prl.derivatives.formats import FORMAT_VERSION, json_bytes, parse_table, table_files
+from bids_prl.derivatives.description import DESCRIPTION, is_ours, top_level_files
+from bids_prl.derivatives.formats import FORMAT_VERSION
+from bids_prl.derivatives.pages import Pages
+from bids_prl.derivatives.records import Record
 from bids_prl.errors import CannotCreateError, DataError
 from bids_prl.runtime.atomic import remove_scratch_folders, scratch_name, write_atomically
 from bids_prl.runtime.caches import is_writable
 
-_DESCRIPTION = "dataset_description.json"
-_PASSING = b".*.lock\n.*.partial\n.*.seen\n"
+Kind = TypeVar("Kind", bound=Record)
+
 _LIBRARIES = ["cmdstanpy", "nibabel", "nilearn", "numba", "numpy", "nutpie", "pandas", "pybids", "scipy", "sympy"]
-_FIXED_DESCS = {
-    "agents": "From simulated players at each group's mean parameters.",
-    "trials": "One row a trial, with the values of the fitted learning model.",
-    "thresholded": "A group map that is zero outside the clusters that survive correction.",
-    "thresholdedSmallVolume": "The same, for correction within the small volume.",
-    "smallVolume": "From correction within the small volume.",
-}
+_WITH_SIDECARS = (".tsv", ".json", ".nii.gz")
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,9 @@ class Output:
     root: Path
     command: str | None = None  # that is writing to it
 
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return {"Command": self.command, "Libraries": _library_versions()}
+    @cached_property
+    def pages(self) -> Pages:
+        return Pages(self.root)
 
     def check(self, inputs: Iterable[Path]) -> None:
         """Refuse a folder that is, or lies in, somebody else's data."""
@@ -48,37 +46,20 @@ class Output:
         for source in (path.resolve() for path in inputs):
             if root.is_relative_to(source) and source / "derivatives" not in root.parents:
                 raise CannotCreateError(f"{self.root} would put results among the input data of {source}. {cure}")
-        if (root / _DESCRIPTION).exists():
-            makers = read_json(root / _DESCRIPTION).get("GeneratedBy")
-            if not (
-                isinstance(makers, list) and any(isinstance(m, dict) and m.get("Name") == "bids_prl" for m in makers)
-            ):
+        if (description := self.read(DESCRIPTION)) is not None:
+            makers = description.get("GeneratedBy")
+            if not (isinstance(makers, list) and any(map(is_ours, makers))):
                 raise CannotCreateError(f"{self.root} holds a dataset that bids_prl did not write. {cure}")
-            self.record(_DESCRIPTION)
-        elif any(root.glob("sub-*/")) and not (root / _DESCRIPTION).exists():  # another job may just have begun
+            top_level_files(root, [], {})  # what users added must be readable, to be kept
+        elif any(root.glob("sub-*/")) and not (root / DESCRIPTION).exists():  # another job may just have begun
             raise CannotCreateError(f"{self.root} holds sub-* folders that bids_prl did not write. {cure}")
         if not is_writable(root):
             raise CannotCreateError(f"{self.root} cannot be written: it is not a writable folder, nor in one. {cure}")
 
-    def prepare(self, descriptions: Mapping[str, str], **sources: Path) -> None:
-        """Write the top-level files. `descriptions` of desc entities, and source datasets, add to those there."""
-        links = {name: os.path.relpath(path.resolve(), self.root.resolve()) for name, path in sources.items()}
-        description = {
-            "Name": "bids_prl: model-based fMRI of probabilistic reversal learning",
-            "BIDSVersion": "1.10.0",
-            "DatasetType": "derivative",
-            "GeneratedBy": [{"Name": "bids_prl", "Version": __version__}],
-            "DatasetLinks": (self.record(_DESCRIPTION) or {}).get("DatasetLinks", {}) | links,
-            "FormatVersion": FORMAT_VERSION,
-        }
-        known = self.root / "descriptions.tsv"
-        earlier = dict(parse_table(known.read_bytes()).to_numpy()) if known.exists() else {}
-        merged = {f"desc-{k.removeprefix('desc-')}": v for k, v in {**earlier, **_FIXED_DESCS, **descriptions}.items()}
-        table = pd.DataFrame(sorted(merged.items()), columns=["desc_id", "description"])
-        ignored = "".join(f"{pattern}\n" for pattern in names.IGNORED_BY_VALIDATOR).encode()
+    def describe(self, designs: Collection[str] = (), **sources: Path) -> None:
+        """Bring the top-level files up to date."""
         try:
-            self.write({_DESCRIPTION: json_bytes(description), ".bidsignore": ignored, "group/.gitignore": _PASSING})
-            self.write(table_files(known.name, table, {}))
+            self.write(top_level_files(self.root, designs, sources))
         except OSError as error:
             raise CannotCreateError(f"{self.root} cannot be written: {error.strerror}. Give another folder.") from None
 
@@ -89,34 +70,72 @@ class Output:
             if isinstance(content, Path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 content.replace(path)
+            elif name.endswith(".html"):
+                self.pages.put(name, content)
             elif not (path.exists() and path.read_bytes() == content):
                 write_atomically(path, content)
 
-    def record(self, name: str) -> dict[str, Any] | None:
+    def read(self, name: str) -> dict[str, Any] | None:
+        """A JSON file of ours, if it is there."""
         path = self.root / name
-        if not path.exists():
+        try:
+            content = read_json(path) if path.exists() else None
+        except FileNotFoundError:  # another job has just withdrawn it
             return None
-        record = read_json(path)
-        if record.get("FormatVersion", 0) > FORMAT_VERSION:
-            raise DataError(f"{path} was written by a later bids_prl, in format {record['FormatVersion']}. Upgrade.")
-        return record
+        if content and isinstance(stamp := content.get("FormatVersion"), int) and stamp > FORMAT_VERSION:
+            raise DataError(f"{path} was written by a later bids_prl, in format {stamp}. Upgrade.")
+        return content
 
-    def complete_record(self, name: str) -> dict[str, Any] | None:
+    def record(self, name: str, kind: type[Kind]) -> Kind | None:
+        content = self.read(name)
+        try:
+            return None if content is None else kind.model_validate(content)
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            raise DataError(f"{self.root / name} is not as bids_prl wrote it (see {place}). Move it away.") from None
+
+    def complete_record(self, name: str, kind: type[Kind]) -> Kind | None:
         """The record, if none of its files has gone."""
-        record = self.record(name)
-        return record if record and all((self.root / f).exists() for f in record["Files"]) else None
+        record = self.record(name, kind)
+        return record if record and all(map(self._exists, record.files)) else None
+
+    def record_names(self, pattern: str) -> list[str]:
+        """Those that match, and those whose sets were begun and not finished."""
+        paths = [*self.root.glob(pattern), *self.root.glob(names.pending(pattern))]
+        found = (path.with_name(path.name.removeprefix(".").removesuffix(".pending")) for path in paths)
+        return sorted({path.relative_to(self.root).as_posix() for path in found})
 
     def is_current(self, name: str, key: str) -> bool:
-        return (self.complete_record(name) or {}).get("Key") == key
+        record = self.complete_record(name, Record)
+        return record is not None and record.key == key
 
-    def publish(self, name: str, key: str, files: Mapping[str, bytes | Path], details: Mapping[str, Any]) -> None:
-        """Replace a record's set. `key` identifies all that the files depend on."""
+    def publish(self, name: str, record: Record, files: Mapping[str, bytes | Path]) -> None:
+        """Replace a record's set. The record is pending while its files are written, so that none is ever unlisted."""
+        earlier = self._listings(name)
+        self._refuse_to_overwrite(files.keys() - {file for each in earlier for file in each.files})
         # Stale files go first, so that an interruption cannot leave old and new side by side.
-        if (self.record(name) or {}).get("Key") != key:
+        if any(each.key != record.key for each in earlier):
             self.withdraw(name)
+        made = {"command": self.command, "libraries": _library_versions(), "files": list(files)}
+        pending = self.root / names.pending(name)
+        write_atomically(pending, record.model_copy(update=made).as_bytes())
         self.write(files)
-        stamp = {"FormatVersion": FORMAT_VERSION, "Version": __version__} | self.provenance
-        self.write({name: json_bytes(stamp | {"Key": key, **details, "Files": list(files)})})
+        with suppress(FileNotFoundError):  # another job has published the same
+            pending.replace(self.root / name)
+
+    def withdraw(self, name: str) -> bool:
+        """Remove a record's set, and say whether there was one."""
+        listings = self._listings(name)
+        for file in (
+            [*(file for each in listings for file in each.files), name, names.pending(name)] if listings else ()
+        ):
+            if Path(file).is_absolute() or ".." in Path(file).parts:
+                continue
+            if file.endswith(".html"):
+                self.pages.remove(file)
+            else:
+                (self.root / file).unlink(missing_ok=True)
+        return bool(listings)
 
     @contextmanager
     def staging(self, name: str) -> Iterator["Output"]:
@@ -128,11 +147,22 @@ class Output:
         finally:
             remove_scratch_folders(record)
 
-    def withdraw(self, name: str) -> None:
-        """Remove a record's set."""
-        for file in map(Path, [*(self.record(name) or {}).get("Files", []), name]):
-            if not file.is_absolute() and ".." not in file.parts:
-                (self.root / file).unlink(missing_ok=True)
+    def _exists(self, name: str) -> bool:
+        return self.pages.locate(name) is not None if name.endswith(".html") else (self.root / name).exists()
+
+    def _listings(self, name: str) -> list[Record]:
+        return [record for each in (name, names.pending(name)) if (record := self.record(each, Record))]
+
+    def _refuse_to_overwrite(self, unlisted: Iterable[str]) -> None:
+        """A table or map that no record lists may still be ours, which its sidecar's stamp shows."""
+        for name in unlisted:
+            if name.endswith(_WITH_SIDECARS) and (self.root / name).exists():
+                sidecar = self.root / names.sidecar(name)
+                if not (
+                    sidecar.exists()
+                    and any(mark in sidecar.read_bytes() for mark in (b"FormatVersion", b"by bids_prl"))
+                ):
+                    raise CannotCreateError(f"{self.root / name} is not ours, and a result needs its name. Rename it.")
 
 
 @cache

@@ -1,66 +1,60 @@
-"""An output folder's results, read back. Only those that belong to the given fit are seen."""
+"""An output folder's results for one task, read back."""
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import StoredFit
+from bids_prl.derivatives import migration, names
+from bids_prl.derivatives.fits import CohortFit, FitStore
 from bids_prl.derivatives.formats import parse_table
 from bids_prl.derivatives.output import Output
+from bids_prl.derivatives.records import GroupRecord, Record, SessionRecord
 
-Record = dict[str, Any]
+
+def published_fit(root: Path, task: str) -> CohortFit | None:
+    record = Output(root).record(names.cohort_record(task, "fit"), Record)
+    if record is None:
+        return None
+    return FitStore(root).cohort(task, record.key) or migration.read_fit(root, task, record.key)
 
 
 @dataclass(frozen=True)
 class Results:
     output: Output
-    fit: StoredFit
-    space: str | None = None  # where there are maps in several
+    fit: CohortFit
 
     @property
     def task(self) -> str:
-        return self.fit.details["Task"]
+        return self.fit.record.task
 
     @property
     def model(self) -> str | None:
-        return self.fit.details["Model"]
+        return self.fit.record.model
 
     def table(self, name: str) -> pd.DataFrame | None:
         path = self.output.root / name
         return parse_table(path.read_bytes()) if path.exists() else None
 
-    def sidecar(self, name: str) -> Record:
+    def sidecar(self, name: str) -> dict[str, Any]:
         return json.loads((self.output.root / names.sidecar(name)).read_bytes())
 
     def cohort_table(self, suffix: str, model: str | None = None) -> pd.DataFrame | None:
-        """From the output or, where the fit came from elsewhere, from the fit."""
-        name = names.cohort_table(self.task, suffix, model)
-        table = self.table(name)
-        return self.fit.table(name) if table is None and name in self.fit.members else table
+        return self.table(names.cohort_table(self.task, suffix, model))
 
-    def sessions(self, participant_id: str) -> dict[str, Record]:
+    def sessions(self, file_label: str) -> dict[str, SessionRecord]:
         """One person's first-level records, by prefix."""
-        return self._records(f"{participant_id}/**", self.fit.hash_for(participant_id))
+        found = {name: self.output.complete_record(name, SessionRecord) for name in self._names(f"{file_label}/**")}
+        return {name.removesuffix("_glm.json"): record for name, record in found.items() if record}
 
-    def group(self) -> tuple[str, Record] | None:
-        """The prefix and record of the group maps, unless some of their sessions have been redone since."""
-        for prefix, record in self._records("group", self.fit.details["FitHash"]).items():
-            if all((self.output.record(name) or {}).get("Key") == key for name, key in record["Sessions"].items()):
-                return prefix, record
-        return None
+    @cached_property
+    def groups(self) -> dict[str, GroupRecord]:
+        """The group maps' records in every space, by prefix."""
+        found = {name: self.output.complete_record(name, GroupRecord) for name in self._names("group")}
+        return {name.removesuffix("_glm.json"): record for name, record in found.items() if record}
 
-    def _records(self, folders: str, fit_hash: str) -> dict[str, Record]:
-        space = (self.space or "*").partition(":")[0]
-        paths = sorted(self.output.root.glob(f"{folders}/*task-{self.task}_space-{space}_glm.json"))
-        found = {
-            name: self.output.complete_record(name)
-            for name in (p.relative_to(self.output.root).as_posix() for p in paths)
-        }
-        return {
-            name.removesuffix("_glm.json"): record
-            for name, record in found.items()
-            if record and record["FitHash"] == fit_hash
-        }
+    def _names(self, folders: str) -> list[str]:
+        return self.output.record_names(names.glm_records(folders, self.task))

@@ -54,12 +54,15 @@ def _run_node(design: Design, study: Study, has_sessions: bool) -> Node:
     model = {
         "Type": "glm",
         "X": [*design.regressors, *options.confounds, 1],
-        "HRF": {"Variables": list(design.regressors), "Model": options.hrf + " + derivative" * options.derivative},
+        "HRF": {
+            "Variables": list(design.regressors),
+            "Model": f"{options.hrf} + derivative" if options.derivative else options.hrf,
+        },
         "Options": {"HighPassFilterCutoffHz": 1 / options.high_pass} if options.drift == "cosine" else {},
         "Software": {"bids_prl": settings},
     }
     contrasts = [_contrast(label, dict(weights)) for label, weights in design.contrasts.items()]
-    group_by = ["run", *["session"] * has_sessions, "subject"]
+    group_by = ["run", *(["session"] if has_sessions else []), "subject"]
     return {"Level": "Run", "Name": "run", "GroupBy": group_by, "Model": model, "Contrasts": contrasts}
 
 

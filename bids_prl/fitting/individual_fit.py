@@ -39,7 +39,11 @@ class IndividualFit:
     @property
     def score(self) -> dict[str, Any]:
         """This model's part in a comparison."""
-        return {"model": self.learner.name, "parameters": len(self.learner.parameters), "goodness": self.goodness}
+        return {
+            "model": self.learner.name,
+            "parameters": len(self.learner.parameters),
+            "goodness": self.goodness.to_dict("list"),
+        }
 
     @property
     def usable(self) -> bool:

@@ -15,6 +15,8 @@ from bids_prl.fitting.likelihood import is_applicable, require_applicable
 from bids_prl.fitting.settings import FitSettings
 from bids_prl.learners import LEARNERS, USUAL, Learner, write_out
 
+_SYMBOLS = " Values here are symbols: use arithmetic and SymPy's functions, not `if`, math or NumPy."
+
 
 def settings_of(options: FitOptions, engine: Literal["nutpie", "stan"], seed: int) -> FitSettings:
     sampling = Sampling(options.chains, draws=options.draws, target_accept=options.target_accept, seed=seed)
@@ -31,17 +33,30 @@ def load_learners(path: Path) -> list[Learner]:
         found = [item for value in bound for item in (value if isinstance(value, list | tuple) else [value])]
         own = list(dict.fromkeys(item for item in found if isinstance(item, Learner) and item not in LEARNERS.values()))
         for learner in own:
-            kernel_source(write_out(learner, learner.options or 2))
+            _write_kernel(learner)
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        symbolic = any(words in str(error) for words in ("truth value", "to float"))
-        cure = " Values here are symbols: use arithmetic and SymPy's functions, not `if`, math or NumPy." * symbolic
-        raise UsageError(
-            f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}.{cure}"
-        ) from None
+        raise UsageError(f"{path}{f', line {lines[-1]}' if lines else ''}: {_explained(error)}") from None
     if not own:
         raise UsageError(f"{path} defines no learner. End it with: LEARNER = Learner(name, parameters, initial, ...).")
     return own
+
+
+def checked_learner(learner: Learner) -> Learner:
+    try:
+        _write_kernel(learner)
+    except Exception as error:
+        raise UsageError(f"The equations of {learner.name} fail: {_explained(error)}") from error
+    return learner
+
+
+def _write_kernel(learner: Learner) -> None:
+    kernel_source(write_out(learner, learner.options or 2))
+
+
+def _explained(error: Exception) -> str:
+    symbolic = any(words in str(error) for words in ("truth value", "to float"))
+    return f"{type(error).__name__}: {error}.{_SYMBOLS if symbolic else ''}"
 
 
 def source_of(learner: Learner, options: int) -> str:

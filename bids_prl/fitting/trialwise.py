@@ -33,6 +33,10 @@ class Regressors:
         return own.join(shared.add_prefix("cohort_"))
 
 
+def value_names(learner: Learner, options: int) -> list[str]:
+    return [*dict(write_out(learner, options).values), *PROBABILITIES]
+
+
 def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> pd.DataFrame:
     """Means over natural-scale draws of shape (draw, unit, parameter), indexed by position in the trial table.
 

@@ -9,6 +9,8 @@ from typing import Any, Literal
 import sympy
 from sympy import Expr, Symbol
 
+from bids_prl.errors import InvalidValueError
+
 # Entries by name. Each is one expression, or a list with one for each option.
 State = Mapping[str, Any]
 Names = SimpleNamespace
@@ -29,13 +31,16 @@ class Parameter:
 
     def __post_init__(self) -> None:
         if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", self.name):
-            raise ValueError(f"{self.name!r} cannot name a parameter: use letters, digits and underscores")
+            raise InvalidValueError(f"{self.name!r} cannot name a parameter: use letters, digits and underscores")
         if self.family not in ("beta", "gamma", "normal"):
-            raise ValueError(f"the family of {self.name} must be beta, gamma or normal")
-        first, second = self.prior
+            raise InvalidValueError(f"the family of {self.name} must be beta, gamma or normal")
+        try:
+            first, second = map(float, self.prior)
+        except (TypeError, ValueError):
+            raise InvalidValueError(f"the prior of {self.name} needs two numbers") from None
         if min(second, self.spread, 1 if self.family == "normal" else first) <= 0:
-            raise ValueError(f"the {self.family} prior of {self.name} needs positive numbers")
-        object.__setattr__(self, "prior", (float(first), float(second)))
+            raise InvalidValueError(f"the {self.family} prior of {self.name} needs positive numbers")
+        object.__setattr__(self, "prior", (first, second))
 
 
 @dataclass(frozen=True)
@@ -86,9 +91,9 @@ class Learner:
         object.__setattr__(self, "parameters", tuple(self.parameters))
         object.__setattr__(self, "constants", tuple(dict(self.constants).items()))
         if not re.fullmatch("[A-Za-z][A-Za-z0-9]*", self.name):
-            raise ValueError(f"{self.name!r} cannot name a learner: file names allow letters and digits only")
+            raise InvalidValueError(f"{self.name!r} cannot name a learner: file names allow letters and digits only")
         if not self.parameters or len(set(self.parameter_names)) < len(self.parameters):
-            raise ValueError(f"{self.name} needs at least one parameter, each with a name of its own")
+            raise InvalidValueError(f"{self.name} needs at least one parameter, each with a name of its own")
 
     @property
     def parameter_names(self) -> list[str]:

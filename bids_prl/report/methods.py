@@ -8,7 +8,8 @@ import pandas as pd
 from bids_prl import __version__
 from bids_prl.behavior.cohort import Cohort
 from bids_prl.config.study import Study
-from bids_prl.derivatives.results import Record, Results
+from bids_prl.derivatives.records import GroupRecord
+from bids_prl.derivatives.results import Results
 
 _REFERENCES = {
     "Zühlsdorff et al. 2023": "Zühlsdorff K, Verdejo-Román J, Clark L, et al. (2023). Computational modeling of "
@@ -77,108 +78,115 @@ class Methods:
         )
 
 
-def methods_text(
-    study: Study, results: Results, cohort: Cohort, comparison: pd.DataFrame, group: Record | None
-) -> Methods:
-    parts = [_models(results, comparison), *([_first_level(group), _group_level(group, cohort)] if group else [])]
-    return Methods([_behaviour(study, results, cohort), *(" ".join(filter(None, words)) for words in parts)])
+def methods_text(study: Study, results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Methods:
+    """Spaces that were analysed alike share their paragraphs."""
+    parts = [_behaviour(study, results, cohort), _models(results, comparison)]
+    parts += [part for group in results.groups.values() for part in (_first_level(group), _group_level(group, cohort))]
+    return Methods(list(dict.fromkeys(" ".join(words) for words in parts)))
 
 
-def _behaviour(study: Study, results: Results, cohort: Cohort) -> str:
-    terms = f" by {_and(cohort.factors)}" * bool(cohort.factors) + f", adjusting for {_and(cohort.covariates)}," * bool(
-        cohort.covariates
-    )
-    measures = results.cohort_table("measures")
-    repeated = measures is not None and measures["participant_id"].duplicated().any()
-    tests = f" They were tested{terms} with linear models{' that had a random intercept' * bool(repeated)}."
-    excluded = " Sessions that failed the engagement checks were excluded." * (study.behavior.engagement == "exclude")
-    return (
-        f"Data of {cohort.person.max() + 1} participants were analysed with bids_prl {__version__}. Conventional "
-        f"measures followed Lesage et al. 2017, with a criterion of {study.behavior.criterion} correct choices in a "
-        f"row.{tests * bool(terms)}{excluded}"
-    )
+def _behaviour(study: Study, results: Results, cohort: Cohort) -> Iterator[str]:
+    yield f"Data of {cohort.person.max() + 1} participants were analysed with bids_prl {__version__}. Conventional"
+    yield f"measures followed Lesage et al. 2017, with a criterion of {study.behavior.criterion} correct choices"
+    yield "in a row."
+    if cohort.factors or cohort.covariates:
+        measures = results.cohort_table("measures")
+        repeated = measures is not None and measures["participant_id"].duplicated().any()
+        factors = f" by {_and(cohort.factors)}" if cohort.factors else ""
+        adjusted = f", adjusting for {_and(cohort.covariates)}," if cohort.covariates else ""
+        intercept = " that had a random intercept" if repeated else ""
+        yield f"They were tested{factors}{adjusted} with linear models{intercept}."
+    if study.behavior.engagement == "exclude":
+        yield "Sessions that failed the engagement checks were excluded."
 
 
 def _models(results: Results, comparison: pd.DataFrame) -> Iterator[str]:
-    details, options = results.fit.details, results.fit.details["Settings"]["fit"]
-    pooled, several = options["pooling"] != "none", len(comparison) > 1
+    record, options = results.fit.record, results.fit.record.settings.fit
+    pooled, several = options.pooling != "none", len(comparison) > 1
     yield f"We fitted {_and(list(comparison['model']))}."
-    yield f"Missed trials were skipped, and values were reset with each {options['reset']}."
+    yield f"Missed trials were skipped, and values were reset with each {options.reset}."
     if pooled:
-        draws = comparison["draws"] // options["chains"]
+        draws = comparison["draws"] // options.chains
         yield "Fits were hierarchical (Zühlsdorff et al. 2023), with participants normal about their cell's mean on the"
-        yield f"{_WORDS[options['scale']]}. Posteriors were sampled by NUTS (Hoffman and Gelman 2014) in"
-        yield f"{_WORDS[details['Sampler']]}, with {options['chains']} chains of"
+        yield f"{_WORDS[options.scale]}. Posteriors were sampled by NUTS (Hoffman and Gelman 2014) in"
+        yield f"{_WORDS[record.engine]}, with {options.chains} chains of"
         yield f"{' to '.join(map(str, sorted({draws.min(), draws.max()})))} draws. Convergence required R-hat < 1.05,"
         yield "bulk ESS > 200 (Vehtari et al. 2021) and under 0.5% divergences;"
         yield f"{comparison['converged'].sum()} of {len(comparison)} fits met this."
         yield f"Marginal likelihoods were estimated by {_WORDS[comparison['method'][0]]}."
     else:
-        yield f"Each session was fitted alone, by {_WORDS[options['objective']]}, with ten starts of L-BFGS."
-        yield "Erratic estimates were excluded." * (options["erratic"] == "exclude")
-        yield "Models were compared by paired t-tests of BIC averaged within participants." * several
+        yield f"Each session was fitted alone, by {_WORDS[options.objective]}, with ten starts of L-BFGS."
+        if options.erratic == "exclude":
+            yield "Erratic estimates were excluded."
+        if several:
+            yield "Models were compared by paired t-tests of BIC averaged within participants."
     if results.model:
-        why = "had the most evidence" if several and not options["regressors"] else "the study description named"
+        why = "had the most evidence" if several and not options.regressors else "the study description named"
         yield f"Trial-wise values came from {results.model}, which {why}."
-    if results.model and options["objective"] == "map":
-        form = "{name} ~ {family}({prior[0]:g}, {prior[1]:g})" + " with sd ~ half-normal({spread:g})" * pooled
-        yield f"Its priors were {'; '.join(form.format(**prior) for prior in details['Priors'])}."
+    if results.model and options.objective == "map":
+        form = "{name} ~ {family}({prior[0]:g}, {prior[1]:g})" + (
+            " with sd ~ half-normal({spread:g})" if pooled else ""
+        )
+        yield f"Its priors were {'; '.join(form.format(**prior) for prior in results.fit.winner.record.priors)}."
 
 
-def _first_level(group: Record) -> Iterator[str]:
-    options = group["FirstLevel"]
+def _first_level(group: GroupRecord) -> Iterator[str]:
+    options = group.first_level
     drift = {
-        "cosine": f"cosines slower than {options['high_pass']:g} s",
-        "polynomial": f"a polynomial of order {options['drift_order']}",
+        "cosine": f"cosines slower than {options.high_pass:g} s",
+        "polynomial": f"a polynomial of order {options.drift_order}",
         "none": "a constant",
-    }[options["drift"]]
+    }[options.drift]
     yield "Images were preprocessed with fMRIPrep (Esteban et al. 2019)."
-    yield "Volumes not at steady state" if options["discard"] is None else f"The first {options['discard']} volumes"
-    yield f"were discarded, and the rest smoothed at {options['smoothing']:g} mm FWHM and scaled to percent change."
-    if options["motion"] == "exclude":
+    yield "Volumes not at steady state" if options.discard is None else f"The first {options.discard} volumes"
+    yield f"were discarded, and the rest smoothed at {options.smoothing:g} mm FWHM and scaled to percent change."
+    if options.motion == "exclude":
         yield "Runs in which over 10% of volumes had FD > 0.5 mm or standardised DVARS > 1.5 were excluded."
-    yield from (f"The design {name} had the regressors {_and(terms)}." for name, terms in group["Regressors"].items())
-    if group["OurReading"]:
+    yield from (f"The design {name} had the regressors {_and(terms)}." for name, terms in group.regressors.items())
+    if group.our_reading:
         yield "These are one reading of Zühlsdorff et al. 2023, who do not define them trial by trial."
-    if group["Uncentred"]:
-        yield f"The modulators of {_and(group['Uncentred'])} were not centred, so they include the mean response to"
+    if group.uncentred:
+        yield f"The modulators of {_and(group.uncentred)} were not centred, so they include the mean response to"
         yield "their events and inflate each other's variance."
-    yield from (f"{name} was centred on {centre:g} for everyone." for name, centre in group.get("Centres", {}).items())
-    if group["UsesValues"]:
-        source = "one parameter set for the whole cohort" if group["CohortValues"] else "each participant's own fit"
+    yield from (f"{name} was centred on {centre:g} for everyone." for name, centre in group.centres.items())
+    if group.uses_values:
+        source = "one parameter set for the whole cohort" if group.cohort_values else "each participant's own fit"
         yield f"Modulators came from {source}."
-    yield f"Regressors were convolved with the {_WORDS[options['hrf']]} response"
-    yield "and its time derivative" * options["derivative"]
-    yield f"and were not orthogonalised. Nuisance terms were {_and([*options['confounds'], drift])}."
-    if options.get("spikes"):
+    yield f"Regressors were convolved with the {_WORDS[options.hrf]} response"
+    if options.derivative:
+        yield "and its time derivative"
+    yield f"and were not orthogonalised. Nuisance terms were {_and([*options.confounds, drift])}."
+    if options.spikes:
         yield "Each volume with FD > 0.5 mm or standardised DVARS > 1.5 had a regressor of its own."
-    if any("comp" in name.lower() for name in options["confounds"]):
+    if any("comp" in name.lower() for name in options.confounds):
         yield "CompCor components came with fMRIPrep's cosines."
-    yield f"Runs were {_WORDS[options['noise']]}, fitted with nilearn (Abraham et al. 2014), and combined within"
+    yield f"Runs were {_WORDS[options.noise]}, fitted with nilearn (Abraham et al. 2014), and combined within"
     yield "sessions by precision-weighted fixed effects."
 
 
-def _group_level(group: Record, cohort: Cohort) -> Iterator[str]:
-    options = group["Settings"]
-    adjusted = f", adjusting for {_and(cohort.covariates)}" * bool(cohort.covariates)
-    yield f"Group tests used {_WORDS[options['estimator']].format(**options)}{adjusted}, at voxels covered in"
-    yield f"at least {options['coverage']:.0%} of participants; those without data at a voxel were left out there."
-    if group.get("Resampled"):
-        yield f"The maps of {len(group['Resampled'])} sessions were resampled trilinearly to the others' grid."
-    if options.get("noisy") == "downweight" and options["estimator"] != "mixed":
+def _group_level(group: GroupRecord, cohort: Cohort) -> Iterator[str]:
+    options = group.settings
+    estimator, correction = (_WORDS[name].format(**dict(options)) for name in (options.estimator, options.correction))
+    adjusted = f", adjusting for {_and(cohort.covariates)}" if cohort.covariates else ""
+    yield f"Group tests used {estimator}{adjusted}, at voxels covered in at least {options.coverage:.0%} of"
+    yield "participants; those without data at a voxel were left out there."
+    if group.resampled:
+        yield f"The maps of {len(group.resampled)} sessions were resampled trilinearly to the others' grid."
+    if options.downweights:
         yield "A map whose standard errors, or distance from the cohort's median map, were far above the typical"
         yield "participant's was weighted by the inverse square of that ratio."
-    yield "Effects of conditions were tested on each participant's own contrast of sessions." * bool(cohort.within)
-    yield f"Clusters were {options['connectivity']}-connected voxels of one sign with |Z| > {options['cluster_z']:g}."
-    yield f"Their {options['statistic']} was corrected by {_WORDS[options['correction']].format(**options)}, at"
-    yield f"family-wise p < {options['alpha']:g} for both signs together. There was no correction across tests."
-    if group["SmallVolume"]:
-        threshold = options["small_volume_z"] or options["cluster_z"]
-        yield f"A small volume ({group['SmallVolume']}) was also searched, at |Z| > {threshold:g}."
-    if group["Conjunctions"]:
+    if cohort.within:
+        yield "Effects of conditions were tested on each participant's own contrast of sessions."
+    yield f"Clusters were {options.connectivity}-connected voxels of one sign with |Z| > {options.cluster_z:g}."
+    yield f"Their {options.statistic} was corrected by {correction}, at"
+    yield f"family-wise p < {options.alpha:g} for both signs together. There was no correction across tests."
+    if group.small_volume:
+        threshold = options.small_volume_z or options.cluster_z
+        yield f"A small volume ({group.small_volume}) was also searched, at |Z| > {threshold:g}."
+    if group.conjunctions:
         yield "Conjunctions used the minimum statistic, against the conjunction null (Nichols et al. 2005)."
-    if group["Atlases"]:
-        yield f"Regions were named from: {'; '.join(group['Atlases'])}."
+    if group.atlases:
+        yield f"Regions were named from: {'; '.join(group.atlases)}."
 
 
 def _and(words: list[str] | tuple[str, ...]) -> str:

@@ -10,10 +10,13 @@ import pandas as pd
 
 from bids_prl.behavior.cohort import Cohort
 from bids_prl.behavior.measures import TESTED
+from bids_prl.behavior.study_data import StudyData
 from bids_prl.config.study import Study
 from bids_prl.dataset.layout import parse_entities
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files
+from bids_prl.derivatives.pages import short_name
+from bids_prl.derivatives.records import GroupRecord
 from bids_prl.derivatives.results import Results
 from bids_prl.errors import listed
 from bids_prl.glm.first_level.collinearity import HIGH_INFLATION
@@ -27,8 +30,9 @@ _FIGURES_AT_MOST = 120  # keeps the page quick to open
 
 
 @figures.styled()
-def overview_page(results: Results, cohort: Cohort, study: Study, people: list[str]) -> Files:
-    page, model = Page(f"task-{results.task}"), results.model
+def overview_page(results: Results, data: StudyData, study: Study, people: list[str]) -> Files:
+    page, model, cohort = Page(f"task-{results.task}"), results.model, data.cohort
+    options = results.fit.record.settings.fit
     tables = {
         name: results.cohort_table(name)
         for name in ("measures", "flags", "exclusions", "demographics", "anova", "comparison", "pairs", "confusion")
@@ -45,7 +49,7 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
     if comparison.filter(["log_evidence", "bic"]).count().max() > 1:
         drawings["comparison"] = figures.model_comparison(comparison)
     if model:
-        estimates = results.fit.estimates(model)
+        estimates = results.fit.winner.estimates
         parameters = list(estimates.columns.drop(["participant_id", "session"], errors="ignore"))
         drawings["parameters"] = figures.by_cell(
             _with_cells(estimates, cohort), parameters, order, tables["model_population"]
@@ -63,24 +67,28 @@ def overview_page(results: Results, cohort: Cohort, study: Study, people: list[s
             drawings[name] = draw(table)
     for name in {"measures", "parameters", "checks"} & drawings.keys() if len(cohort.factors) > 1 else ():
         drawings[name].supxlabel("/".join(cohort.factors), size=9)
-    imaging = _imaging(results, page, cohort)
+    spaces = [_imaging(results, page, cohort, prefix, record) for prefix, record in results.groups.items()]
     content = {
         "task": results.task,
         "model": model,
-        "pooled": study.fit.pooling != "none",
+        "pooled": options.pooling != "none",
         "cells": cohort.table["participant_id"].groupby(cohort.cell_names).nunique(),
         "analysed": analysed,
         "factors": cohort.factors,
-        "objective": study.fit.objective,
+        "objective": options.objective,
         "tables": tables,
         "figures": {name: page.drawing(name, figure) for name, figure in drawings.items()},
-        "imaging": imaging,
+        "spaces": spaces,
         "findings": _findings(tables),
-        "attention": [*results.fit.details["Caveats"], *_attention(tables, imaging)],
-        "methods": methods_text(study, results, cohort, comparison, imaging and imaging["record"]),
-        "people": people,
+        "attention": [
+            *results.fit.record.caveats,
+            *_attention(tables),
+            *(note for imaging in spaces for note in _imaging_notes(imaging)),
+        ],
+        "methods": methods_text(study, results, cohort, comparison),
+        "people": {person: short_name(names.page(data.file_labels[person], data.task)) for person in people},
     }
-    return page.finish("report.html", "overview.html", **content)
+    return page.finish(names.page("report", data.task), "overview.html", **content)
 
 
 def _with_cells(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
@@ -102,7 +110,7 @@ def _findings(tables: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _attention(tables: dict[str, Any], imaging: dict[str, Any] | None) -> Iterator[str]:
+def _attention(tables: dict[str, Any]) -> Iterator[str]:
     exclusions, checks = tables["exclusions"], tables["model_checks"]
     if len(people := exclusions["participant_id"].dropna().unique()):
         yield f"Left out in whole or in part (see Participants): {listed(people)}."
@@ -114,22 +122,24 @@ def _attention(tables: dict[str, Any], imaging: dict[str, Any] | None) -> Iterat
         yield f"Up to {clipped:.0%} of a parameter's draws were clipped to a bound. The link scale avoids that."
     if checks is not None and (outside := ~checks["observed"].between(checks["low"], checks["high"])).mean() > 0.25:
         yield f"The model misses {outside.sum()} of {len(checks)} predictive checks, so it fits behaviour only in part."
-    if imaging and imaging["unequal"]:
+
+
+def _imaging_notes(imaging: dict[str, Any]) -> Iterator[str]:
+    if imaging["unequal"]:
         yield "Groups of unequal size share one variance in the imaging tests. If theirs differ, errors far exceed 5%."
-    if imaging:
-        yield from _coverage_notes(imaging["coverage"], imaging["record"])
-    if imaging and len(high := imaging["inflation"].query(f"largest > {HIGH_INFLATION}")["contrast"]):
+    yield from _coverage_notes(imaging["coverage"], imaging["record"])
+    if len(high := imaging["inflation"].query(f"largest > {HIGH_INFLATION}")["contrast"]):
         yield f"Estimated poorly, with variance inflation above {HIGH_INFLATION} in some runs: {listed(high)}."
 
 
-def _coverage_notes(coverage: pd.DataFrame, record: dict[str, Any]) -> Iterator[str]:
+def _coverage_notes(coverage: pd.DataFrame, record: GroupRecord) -> Iterator[str]:
     for column, words in (
         ("untested", "Mostly not tested, for lack of data"),
         ("fewer", "Mostly tested in fewer people"),
     ):
         if len(regions := coverage.sort_values(column, ascending=False).query(f"{column} > 0.5")["region"]):
             yield f"{words} (see Coverage): {listed(regions)}."
-    if resampled := record.get("Resampled"):
+    if resampled := record.resampled:
         yield f"On another grid, and resampled to the others': {listed(resampled)}."
 
 
@@ -143,10 +153,7 @@ def _coverage(results: Results, prefix: str) -> pd.DataFrame:
     return worst[notable | ((worst["region"] == "whole brain") & (worst["everyone"] < 1))].drop(columns="contrast")
 
 
-def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | None:
-    if (found := results.group()) is None:
-        return None
-    prefix, record = found
+def _imaging(results: Results, page: Page, cohort: Cohort, prefix: str, record: GroupRecord) -> dict[str, Any]:
     tests, runs, diagnostics = (results.table(f"{prefix}_{name}.tsv") for name in ("tests", "runs", "diagnostics"))
     assert tests is not None
     assert runs is not None
@@ -163,7 +170,7 @@ def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | N
     motion = _with_cells(runs, people).rename(
         columns={"mean_fd": "mean FD (mm)", "moved": "share of volumes with motion"}
     )
-    pooled = record["Settings"]["estimator"] == "mixed" or record["Settings"]["variances"] == "pooled"
+    pooled = record.settings.estimator == "mixed" or record.settings.variances == "pooled"
     sizes = np.bincount(people.cell)
     measured = runs["mean_fd"].notna().any()
     return {
@@ -175,7 +182,7 @@ def _imaging(results: Results, page: Page, cohort: Cohort) -> dict[str, Any] | N
         "people": runs["participant_id"].nunique(),
         "coverage": _coverage(results, prefix),
         "motion": page.drawing(
-            "motion",
+            f"space-{space}_motion",
             figures.by_cell(motion, ["mean FD (mm)", "share of volumes with motion"], list(people.cells.index)),
         )
         if measured
@@ -204,7 +211,7 @@ def _test(results: Results, page: Page | None, prefix: str, space: str, test: di
         parameter = test["slope"] if effects is not None and f"fitted_{test['slope']}" in effects else None
         figure = cluster_figure(image, threshold, background, clusters, effects, parameter)
         picture = page.photograph(
-            f"space-{space}_contrast-{contrast}_test-{label}{'_desc-smallVolume' * small}_map", figure
+            f"space-{space}_contrast-{contrast}_test-{label}{'_desc-smallVolume' if small else ''}_map", figure
         )
     return {
         "picture": picture,

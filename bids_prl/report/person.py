@@ -1,15 +1,18 @@
 """One person's page."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 
+from bids_prl.behavior.exclusions import exclusion_table
 from bids_prl.dataset.layout import parse_entities
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files
-from bids_prl.derivatives.results import Record, Results
+from bids_prl.derivatives.records import SessionRecord
+from bids_prl.derivatives.results import Results
 from bids_prl.glm.first_level.motion import MAX_FD
 from bids_prl.glm.first_level.regressors import with_stays_and_shifts
 from bids_prl.report.page import Page, raster
@@ -19,20 +22,26 @@ _RUNS_IN_A_FIGURE = 12
 
 
 def person_page(
-    results: Results, person: str, trials: pd.DataFrame, summary: dict[str, Any], sessions: dict[str, Record]
+    results: Results,
+    person: str,
+    file_label: str,
+    trials: pd.DataFrame,
+    summary: dict[str, Any],
+    sessions: Mapping[str, SessionRecord],
 ) -> Files:
     """`summary` has this person's `flags`, `measures`, `parameters` and `exclusions`."""
-    page, runs = Page(f"{person}_task-{results.task}"), []
-    for key, own in trials.groupby("run", sort=False):
-        table = results.fit.table(names.trial_table(str(key))) if results.model else own
-        runs.append((_short(str(key).rpartition("/")[2]) or "the one run", with_stays_and_shifts(table)))
+    page = Page(f"{file_label}_task-{results.task}")
+    runs = [
+        (_short(str(key).rpartition("/")[2]) or "the one run", with_stays_and_shifts(own.reset_index(drop=True)))
+        for key, own in trials.groupby("run", sort=False)
+    ]
     figures = [
         page.svg(f"part-{number}_trials", trial_figure(runs[first : first + _RUNS_IN_A_FIGURE]))
         for number, first in enumerate(range(0, len(runs), _RUNS_IN_A_FIGURE), 1)
     ]
-    left_out = pd.concat([summary["exclusions"], *(pd.DataFrame(record["Exclusions"]) for record in sessions.values())])
+    left_out = pd.concat([summary["exclusions"], *(exclusion_table(record.exclusions) for record in sessions.values())])
     return page.finish(
-        f"{person}.html",
+        names.page(file_label, results.task),
         "person.html",
         **(summary | {"exclusions": left_out.filter(["item", "reason"])}),
         person=person,
@@ -44,9 +53,9 @@ def person_page(
     )
 
 
-def _session(results: Results, prefix: str, record: Record) -> dict[str, Any]:
+def _session(results: Results, prefix: str, record: SessionRecord) -> dict[str, Any]:
     root, folder, entities = results.output.root, prefix.rpartition("/")[0], parse_entities(prefix.rpartition("/")[2])
-    contrasts, diagnostics = list(record["DegreesOfFreedom"]), pd.DataFrame(record["Diagnostics"])
+    contrasts, diagnostics = list(record.degrees_of_freedom), pd.DataFrame(record.diagnostics)
     session: dict[str, Any] = {"name": _short(prefix.rpartition("/")[2]), "maps": [], "runs": [], "inflation": None}
     if contrasts:
         from bids_prl.report.mosaic import MOSAIC_Z, mosaics, template  # nilearn is slow to import
@@ -64,10 +73,10 @@ def _session(results: Results, prefix: str, record: Record) -> dict[str, Any]:
         session["inflation"] = (
             own.pivot(index="contrast", columns="run", values="vif").astype(float).round(1).reset_index()
         )
-    for run in record["Runs"]:
+    for run in record.runs:
         key = f"{folder}/{run['run']}"
-        view = run | {"name": _short(run["run"]) or "The run", "carpet": None, "designs": []}
-        if (name := names.carpet(key, entities["space"])) in record["Files"]:
+        view: dict[str, Any] = run | {"name": _short(run["run"]) or "The run", "carpet": None, "designs": []}
+        if (name := names.carpet(key, entities["space"])) in record.files:
             rows = np.load(root / name, allow_pickle=False).astype(float)
             top = max(2 * MAX_FD, float(np.nanmax(rows[0], initial=0)))
             view["trace"] = " ".join(

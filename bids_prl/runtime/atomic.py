@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, however many jobs write them."""
 
+import errno
 import logging
 import os
 import shutil
@@ -8,9 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
 log = logging.getLogger(__name__)
+
+_LEASE = 30.0  # seconds
 
 
 def scratch_name(path: Path) -> Path:
@@ -41,16 +44,29 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def one_at_a_time(path: Path, work: str) -> Iterator[None]:
-    """The lock dies with its job."""
+    """The lock dies with its job.
+
+    Without flock it is a lease, which its holder keeps renewing and any node may take once it lapses.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_symlink():  # git-annex has stored it
         path.unlink(missing_ok=True)
-    lock = FileLock(path)
+    try:
+        lock = _acquired(FileLock(path, fallback_to_soft=False), work)
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        lock = _acquired(SoftFileLease(path.with_suffix(".lease"), lease_duration=_LEASE), work)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _acquired(lock: BaseFileLock, work: str) -> BaseFileLock:
     try:
         lock.acquire(timeout=2)
     except Timeout:
         log.info("Waiting for another job to finish %s.", work)
         lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    return lock

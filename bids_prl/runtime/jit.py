@@ -6,7 +6,8 @@ kind of processor has its own folder, and a cached function has one signature, s
 
 import hashlib
 import os
-from functools import partial
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -17,7 +18,29 @@ from bids_prl.runtime.caches import cache_folder
 
 _TARGET = [llvm.get_host_cpu_features().flatten(), os.environ.get("NUMBA_CPU_NAME"), numba.__version__, __version__]
 _FOLDER = f"{llvm.get_host_cpu_name()}-{hashlib.sha256(repr(_TARGET).encode()).hexdigest()[:12]}"
-numba.config.CACHE_DIR = str(cache_folder() / "numba" / _FOLDER)  # type: ignore[attr-defined]
+_configuring = threading.RLock()
 
-compiled: Any = partial(numba.njit, cache=True, nogil=True, error_model="numpy")
-compiled_for_c: Any = partial(numba.cfunc, cache=True, error_model="numpy")
+
+def compiled(function: Any = None, **options: Any) -> Any:
+    defaults: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+    decorator = _in_our_cache(numba.njit(**defaults | options))
+    return decorator if function is None else decorator(function)
+
+
+def compiled_for_c(signature: Any, **options: Any) -> Any:
+    return _in_our_cache(numba.cfunc(signature, cache=True, error_model="numpy", **options))
+
+
+def _in_our_cache(decorator: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """numba chooses a function's folder as it is decorated, from a setting that the user's own code shares."""
+
+    def decorate(function: Any) -> Any:
+        config: Any = numba.config
+        with _configuring:
+            theirs, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder() / "numba" / _FOLDER)
+            try:
+                return decorator(function)
+            finally:
+                config.CACHE_DIR = theirs
+
+    return decorate

@@ -2,16 +2,31 @@
 
 import logging
 import sys
-from contextlib import nullcontext
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from tqdm import tqdm
 
 _LINE = "{l_bar} {elapsed}<{remaining}\n"
+_quiet = threading.Event()
+
+
+@contextmanager
+def quietly(quiet: bool) -> Iterator[None]:
+    """With `quiet`, no thread shows a bar meanwhile."""
+    if quiet:
+        _quiet.set()
+    try:
+        yield
+    finally:
+        if quiet:
+            _quiet.clear()
 
 
 def progress_bar(label: str | None, total: int) -> tqdm:
     """There is none without a label."""
-    hidden = label is None or logging.getLogger("bids_prl").level > logging.INFO
+    hidden = label is None or _quiet.is_set() or logging.getLogger("bids_prl").level > logging.INFO
     if sys.stderr.isatty():
         return tqdm(
             desc=label, total=total, disable=hidden, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"

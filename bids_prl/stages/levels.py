@@ -1,62 +1,77 @@
 """What each analysis level consists of. Slow imports wait until their work turns out to be needed."""
 
 from bids_prl.behavior.exclusions import announce
-from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import StoredFit
-from bids_prl.derivatives.formats import digest
+from bids_prl.derivatives import migration, names
+from bids_prl.derivatives.digests import digest
+from bids_prl.derivatives.fits import CohortFit
+from bids_prl.derivatives.records import Record
 from bids_prl.derivatives.results import Results
 from bids_prl.runtime.threads import single_threaded_blas
-from bids_prl.stages.behavior.conventional import Conventional
-from bids_prl.stages.behavior.fit import existing_fit, require_regressors, run_behavior
-from bids_prl.stages.group.plan import tested_parameters
+from bids_prl.stages.behavior.conventional import write_conventional
+from bids_prl.stages.behavior.fit import adopt_fit, make_fit
+from bids_prl.stages.group.sessions import find_session_maps
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
 from bids_prl.stages.participant.level import run_participant
 from bids_prl.stages.participant.shortcut import note_fit, own_inputs, signature_of
-from bids_prl.stages.plan import check_designs, plan_level
+from bids_prl.stages.plan import Plan, check_model_names, plan_level
 from bids_prl.stages.reports import write_reports
+from bids_prl.stages.sweep import remove_empty_folders
+
+_CHECKS_REVISION = 1
 
 
-def run_level(level: str, job: Job) -> None:
-    makes_fit = level != "group" and not job.fit_dir and job.study.fit.pooling != "none"
-    signature = signature_of(job) if makes_fit else None
+def run_level(level: str, job: Job) -> str:
+    """Returns the task."""
+    job.check_level(level)
+    signature = None if level == "group" or job.needs_no_cohort or job.is_table else signature_of(job)
     own = own_inputs(job, signature) if signature and level == "participant" and job.participants else None
     inputs = own or read_inputs(job, job.sees_cohort(level))
-    plan = plan_level(level, inputs)
-    if not inputs.runs:  # this job's people were all left out, and the cohort's fit says so
-        announce(inputs.exclusions)
-        return
+    plan, output = plan_level(level, inputs), job.output
+    if inputs.data.sessions.empty:  # this job's people were all left out, and the cohort's fit says so
+        announce(inputs.data.exclusions)
+        return inputs.task
+    migration.upgrade_records(output)
+    designs = inputs.designs if plan.fmriprep else {}
+    output.describe(designs, **inputs.links, **({"fmriprep": plan.fmriprep} if plan.fmriprep else {}))
     with single_threaded_blas():
-        fit = existing_fit(inputs) if level == "group" else run_behavior(inputs)
+        fit = _fit(level, inputs, plan)
         if signature and inputs.whole_cohort:
             note_fit(job, signature, fit)
+        if level != "behavior":
+            check_model_names(level, inputs, fit)  # now that the winner is known
         if plan.fmriprep:
-            require_regressors(fit)
-            check_designs(inputs, fit, fit.details["Values"])  # now that the winner is known
-            if level == "all":
-                tested_parameters(job.study, fit.estimates(fit.details["Model"]))
-            run_participant(inputs, fit, plan.fmriprep, plan.sessions)
-        if plan.conventional:
-            plan.conventional.write()
-            _check_models(inputs, fit, plan.conventional)
+            run_participant(inputs, fit, plan.sessions)
+        if level != "participant":
+            _check_models(inputs, fit, write_conventional(inputs.data, output))
         if level in ("group", "all"):
             from bids_prl.stages.group.level import run_group
 
-            require_regressors(fit)
-            run_group(inputs, fit, plan.space)
-        write_reports(inputs, Results(job.output, fit, plan.space), overview=level != "participant")
-    if job.study.fit.pooling != "none":  # after the report, which shows what failed to converge
-        require_regressors(fit)
+            run_group(
+                inputs, fit, plan.group if plan.group and plan.fit else find_session_maps(inputs, fit, plan.sessions)
+            )
+        write_reports(level, inputs, Results(output, fit))
+    if inputs.speaks_for_cohort(level) and not job.participants:
+        remove_empty_folders(output)
+        output.describe(designs)
+    if fit.record.settings.fit.pooling != "none":  # after the report, which shows what failed to converge
+        fit.require_model()
+    return inputs.task
 
 
-def _check_models(inputs: Inputs, fit: StoredFit, conventional: Conventional) -> None:
-    job = inputs.job
-    settings = job.study.model_dump(include={"simulation"})
-    record, key = (
-        names.cohort_record(inputs.task, "checks"),
-        digest(fit.details["FitHash"], conventional.key, settings, job.seed),
-    )
-    if not job.output.is_current(record, key):
+def _fit(level: str, inputs: Inputs, plan: Plan) -> CohortFit:
+    if plan.models:
+        return make_fit(level, plan.models)
+    assert plan.fit
+    adopt_fit(level, inputs, plan.fit)
+    return plan.fit
+
+
+def _check_models(inputs: Inputs, fit: CohortFit, conventional_key: str) -> None:
+    job, name = inputs.job, names.cohort_record(inputs.task, "checks")
+    settings = job.study.model_dump(include={"simulation", "behavior"})
+    key = digest(fit.record.key, conventional_key, settings, job.seed, _CHECKS_REVISION)
+    if not job.output.is_current(name, key):
         from bids_prl.stages.behavior.checks import model_check_files
 
-        job.output.publish(record, key, model_check_files(inputs, fit, conventional), {"Settings": settings})
+        job.output.publish(name, Record(key=key), model_check_files(inputs, fit))

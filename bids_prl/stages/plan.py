@@ -2,90 +2,125 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pandas as pd
-
+from bids_prl.behavior.choices import count_options
 from bids_prl.dataset.fmriprep import locate_fmriprep
 from bids_prl.dataset.images import read_mask
-from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import StoredFit
-from bids_prl.errors import UsageError, listed
+from bids_prl.dataset.plausibility import check_learning
+from bids_prl.derivatives.fits import CohortFit
+from bids_prl.errors import DataError, UsageError, listed
 from bids_prl.glm.first_level.regressors import check_regressors
-from bids_prl.stages.behavior.conventional import Conventional
-from bids_prl.stages.behavior.fit import existing_fit, given_fit, planned_fit, require_named_model, require_regressors
+from bids_prl.runtime.progress import progress_bar
+from bids_prl.stages.behavior.fit import existing_fit, given_fit, planned_fit, require_named_model
 from bids_prl.stages.group.plan import Anatomy, conjunctions_of, parameter_names, require_two_people
-from bids_prl.stages.group.sessions import find_session_maps
+from bids_prl.stages.group.sessions import GroupInputs, find_session_maps
 from bids_prl.stages.inputs import Inputs
+from bids_prl.stages.participant.keys import regressor_columns
 from bids_prl.stages.participant.plan import Session, plan_sessions
+
+if TYPE_CHECKING:
+    from bids_prl.stages.behavior.models import StudyModels
 
 
 @dataclass(frozen=True)
 class Plan:
-    inputs: Inputs
-    conventional: Conventional | None = None
-    fit: StoredFit | None = None  # where it has been made
-    models: tuple[str, ...] = ()
+    fit: CohortFit | None = None  # where it has been made
+    models: "StudyModels | None" = None  # where the job makes its own
     space: str | None = None
     fmriprep: Path | None = None
     sessions: tuple[Session, ...] = ()
+    stale: tuple[Session, ...] = ()
+    group: GroupInputs | None = None  # where its maps exist already
 
 
 def plan_level(level: str, inputs: Inputs) -> Plan:
-    job = inputs.job
-    inputs.check()
-    plan = Plan(inputs, None if level == "participant" else Conventional(inputs), space=job.study.space)
-    if level != "behavior":
+    job, data = inputs.job, inputs.data
+    job.output.check([job.source] if job.frame is None else [])
+    if inputs.whole_cohort and not job.study.events.expect_unrelated:
+        check_learning(data.trials, data.source)
+    if data.sessions.empty:
+        return Plan()
+    _check_schedule(inputs)
+    if level != "behavior" and not job.fit_dir:
         require_named_model(job)
-    if not inputs.runs:
+    plan = _with_fit(level, inputs)
+    if level == "behavior":
         return plan
-    plan, parameters, values = _with_fit(level, plan)
-    if level in ("participant", "all"):
-        root = locate_fmriprep(job.bids_dir, job.derivatives)
-        job.output.check([root])
-        space, sessions = plan_sessions(inputs, root)
-        plan = replace(plan, space=space, fmriprep=root, sessions=tuple(sessions))
-        check_designs(inputs, plan.fit, values)
-    elif level == "group":
-        plan = replace(plan, space=find_session_maps(inputs, plan.fit, plan.space)[0])
-    if level in ("group", "all"):
+    check_model_names(level, inputs, plan.fit or plan.models)
+    if level == "group":
+        group = find_session_maps(inputs, plan.fit)
+        plan = replace(plan, space=group.space, group=group)
+    else:
+        plan = _with_sessions(inputs, plan)
+    if level != "participant":
         assert plan.space
         anatomy = Anatomy.of(job.study, plan.space)
-        parameter_names(job.study, parameters)
         conjunctions_of(inputs)
         if level == "all":
-            require_two_people(inputs, [s.participant_id for s in sessions if any(not r.left_out for r in s.runs)])
+            left_out = [session for session in plan.stale if all(run.left_out for run in session.runs)]
+            require_two_people(inputs, (session.participant_id for session in plan.sessions if session not in left_out))
             if anatomy.small_volume:
-                anatomy.small_volume.within(read_mask(sessions[0].scans[0].mask).whole_grid())
+                anatomy.small_volume.within(read_mask(plan.sessions[0].scans[0].mask).whole_grid())
     return plan
 
 
-def check_designs(inputs: Inputs, fit: StoredFit | None, values: list[str]) -> None:
+def check_model_names(level: str, inputs: Inputs, source: "CohortFit | StudyModels | None") -> None:
+    """The parameters and values that the study names. Before the fit, they may be those of any model that could win."""
+    assert source
+    fit = source if isinstance(source, CohortFit) else None
+    parameters, values = (fit.winner.record.parameters, fit.winner.record.values) if fit else source.candidate_names()  # type: ignore[union-attr]
+    if level != "participant":
+        parameter_names(inputs.job.study, parameters)
     designs = inputs.job.study.first_level.designs
     try:
-        check_regressors(designs, inputs.trials, values)
+        check_regressors(designs, inputs.data.trials, values)
     except UsageError:
         if inputs.whole_cohort or not fit:
             raise
-        tables = [name for name in fit.members if name.endswith(names.trial_table(""))]
-        check_regressors(designs, pd.concat(map(fit.table, tables)), values)  # others may have what these people lack
+        check_regressors(designs, fit.trials(), values)  # others may have what these people lack
+    if fit and (
+        lacking := (set(regressor_columns(inputs, fit)) & set(fit.value_columns))
+        - set(fit.values_of(next(iter(inputs.runs_of))))
+    ):
+        raise DataError(f"The fit is from an earlier bids_prl, and has no {listed(lacking)}. Run `behavior` again.")
 
 
-def _with_fit(level: str, plan: Plan) -> tuple[Plan, list[str], list[str]]:
-    """Also the parameters and trial-wise values of the regressors' model or, before it is known, of any that may be."""
-    inputs, job = plan.inputs, plan.inputs.job
-    if job.fit_dir or (level == "group" and job.study.fit.pooling != "none"):
-        fit = given_fit(inputs, job.fit_dir) if job.fit_dir else existing_fit(inputs)
-        plan = replace(plan, fit=fit)
-    else:
-        work, _, fit = planned_fit(inputs)
-        plan = replace(plan, fit=fit if fit.exists else None, models=tuple(each.name for each in work.learners))
-        if not fit.exists:
-            work.check()
-            return plan, *work.candidate_names()
-    if level != "behavior":
-        require_regressors(fit)
-    if plan.conventional and job.fit_dir and job.study.simulation.schedule:
-        known = {learner.name for learner in planned_fit(inputs)[0].learners}
-        if unknown := set(fit.details["Usable"]) - known:
-            raise UsageError(f"Simulating needs the learner {listed(unknown)}. Give the same --learner as for the fit.")
-    return plan, [prior["name"] for prior in fit.details["Priors"]], fit.details["Values"]
+def _with_fit(level: str, inputs: Inputs) -> Plan:
+    job = inputs.job
+    if inputs.given_fit:
+        fit = given_fit(inputs, inputs.given_fit)
+        if level != "participant" and job.study.simulation.schedule:
+            from bids_prl.stages.behavior.checks import learners_of  # SymPy is slow to import
+
+            learners_of(inputs, fit)
+        return Plan(fit)
+    if level == "group" and job.study.fit.pooling != "none":
+        return Plan(existing_fit(inputs))
+    models, made = planned_fit(inputs)
+    if made is None:
+        models.check()
+    return Plan(made, models)
+
+
+def _with_sessions(inputs: Inputs, plan: Plan) -> Plan:
+    """Those whose maps are up to date were checked when they were made."""
+    job, fit = inputs.job, plan.fit
+    root = locate_fmriprep(job.source, job.derivatives)
+    job.output.check([root])
+    space, sessions = plan_sessions(inputs, root)
+    stale = [s for s in sessions if not (fit and job.output.is_current(s.record_name, s.record(fit).key))]
+    with progress_bar("Checking images", len(stale)) as bar:
+        for session in stale:
+            bar.update(bool(session.runs))
+    return replace(plan, space=space, fmriprep=root, sessions=tuple(sessions), stale=tuple(stale))
+
+
+def _check_schedule(inputs: Inputs) -> None:
+    schedule, trials = inputs.job.study.simulation.schedule, inputs.data.trials
+    contexts = trials.groupby("run")["context"].nunique().max() if "context" in trials else 1
+    if schedule and (schedule.options != count_options(trials) or contexts > 1):
+        raise UsageError(
+            f"`schedule` under [simulation] is a task with one set of {schedule.options} options, but the trials in "
+            f"{inputs.data.source} have {contexts} of {count_options(trials)}. Correct it, or set schedule = false."
+        )

@@ -1,80 +1,125 @@
-"""The pages of a job: its own people's and, unless it is a participant job, the study's."""
+"""What a job writes last: its people's trial tables and pages, the lists of exclusions and flags, and the report."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import pandas as pd
 
 from bids_prl import __version__
-from bids_prl.behavior.flags import Flag, flag_table
+from bids_prl.behavior.exclusions import exclusion_table
+from bids_prl.behavior.flags import flag_table
 from bids_prl.derivatives import names
-from bids_prl.derivatives.formats import Files, digest, table_files, tsv_text
-from bids_prl.derivatives.results import Record, Results
+from bids_prl.derivatives.digests import ColumnDigests, digest
+from bids_prl.derivatives.fits import trials_member
+from bids_prl.derivatives.formats import Files, table_files
+from bids_prl.derivatives.records import GroupRecord, Record, SessionRecord
+from bids_prl.derivatives.results import Results
 from bids_prl.report.person import person_page
 from bids_prl.runtime.progress import progress_bar
 from bids_prl.stages.inputs import Inputs
 
 log = logging.getLogger(__name__)
 
+Sessions = Mapping[str, Mapping[str, SessionRecord]]  # by person, and then by prefix
+Work = tuple[str, str, Callable[[], Files]]  # a record's name, its key, and what makes its files
 
-def write_reports(inputs: Inputs, results: Results, overview: bool) -> None:
-    job, output = inputs.job, results.output
-    everyone = list(inputs.measures["participant_id"].unique())
-    trials = dict(list(inputs.trials.groupby("participant_id")))
-    exclusions = pd.DataFrame(results.fit.details["Exclusions"], columns=["participant_id", "item", "reason"])
-    parameters = (
-        results.fit.table(names.cohort_table(inputs.task, "parameters", results.model))
-        if results.model
-        else exclusions[:0]
-    )
-    sessions_of = {
-        person: results.sessions(person)
-        for person in (everyone if overview or not job.participants else [p for p in job.participants if p in everyone])
-    }
-    records = [record for sessions in sessions_of.values() for record in sessions.values()]
-    flags = flag_table([*inputs.flags, *_stored_flags(records)])
-    pages: dict[str, tuple[str, Callable[[], Files]]] = {}
-    for person, sessions in sessions_of.items():
-        tables = {"flags": flags, "measures": inputs.measures, "parameters": parameters, "exclusions": exclusions}
-        summary = {name: table[table["participant_id"] == person] for name, table in tables.items()}
-        key = digest(
-            results.fit.hash_for(person),
-            list(map(tsv_text, summary.values())),
-            [r["Key"] for r in sessions.values()],
-            __version__,
-        )
-        pages[person] = (
-            key,
-            partial(person_page, results, person, trials.get(person, inputs.trials[:0]), summary, sessions),
-        )
-    if overview:
-        steps = [output.record(names.cohort_record(inputs.task, step)) or {} for step in ("conventional", "checks")]
-        left_out, group = results.cohort_table("exclusions"), results.group()
-        flags = flag_table([*inputs.flags, *_stored_flags([*records, *(group[1:] if group else [])])])
-        output.write(table_files(names.cohort_table(inputs.task, "flags"), flags, {}))
-        key = digest(
-            tsv_text(flags),
-            [step.get("Key") for step in steps],
-            left_out is not None and tsv_text(left_out),
-            group and group[1]["Key"],
-            everyone,
-        )
-        pages["report"] = key, partial(_overview, results, inputs, everyone)
-    stale = {name: page for name, page in pages.items() if not output.is_current(names.page_record(name), page[0])}
+_REVISION = 1
+
+
+def write_reports(level: str, inputs: Inputs, results: Results) -> None:
+    job, data, output = inputs.job, inputs.data, results.output
+    people = list(data.measures["participant_id"].unique())
+    if level == "participant" and job.participants:
+        people = [person for person in job.participants if person in people]
+    sessions = {person: results.sessions(data.file_labels[person]) for person in people}
+    work = list(_people(inputs, results, sessions))
+    if level != "participant" or (inputs.speaks_for_cohort(level) and not job.participants):
+        _write_notes(inputs, results, sessions)
+    if level != "participant":
+        work.append(_report(inputs, results, people))
+    stale = [(name, key, make) for name, key, make in work if not output.is_current(name, key)]
     with progress_bar("Reports", len(stale)) as bar:
-        for name, (key, make) in stale.items():
-            output.publish(names.page_record(name), key, make(), {})
+        for name, key, make in stale:
+            output.publish(name, Record(key=key), make())
             bar.update()
-    if overview:
-        log.info("The report is %s", output.root / "report.html")
+    if level != "participant":
+        log.info("The report is %s", output.pages.locate(names.page("report", data.task)))
 
 
-def _stored_flags(records: list[Record]) -> list[Flag]:
-    return [Flag(**flag) for record in records for flag in record.get("Flags", [])]
+def _write_notes(inputs: Inputs, results: Results, sessions: Sessions) -> None:
+    records: list[SessionRecord | GroupRecord] = [record for own in sessions.values() for record in own.values()]
+    records += results.groups.values()
+    fitted = [each for model in results.fit.models.values() for each in model.record.exclusions]
+    exclusions = [*inputs.data.exclusions, *fitted, *(each for record in records for each in record.exclusions)]
+    flags = [*inputs.data.flags, *(flag for record in records for flag in record.flags)]
+    files = table_files(names.cohort_table(inputs.task, "exclusions"), exclusion_table(dict.fromkeys(exclusions)), {})
+    files |= table_files(names.cohort_table(inputs.task, "flags"), flag_table(dict.fromkeys(flags)), {})
+    name, key = names.cohort_record(inputs.task, "notes"), digest([content.decode() for content in files.values()])
+    if not results.output.is_current(name, key):
+        results.output.publish(name, Record(key=key), files)
 
 
-def _overview(results: Results, inputs: Inputs, people: list[str]) -> Files:
-    from bids_prl.report.overview import overview_page  # matplotlib is slow to import
+def _report(inputs: Inputs, results: Results, people: list[str]) -> Work:
+    def make() -> Files:
+        from bids_prl.report.overview import overview_page  # matplotlib is slow to import
 
-    return overview_page(results, inputs.cohort, inputs.job.study, people)
+        return overview_page(results, inputs.data, inputs.job.study, people)
+
+    steps = [names.cohort_record(inputs.task, step) for step in ("fit", "conventional", "checks", "notes")]
+    records = [*(results.output.record(name, Record) for name in steps), *results.groups.values()]
+    options = inputs.job.study.behavior.model_dump()
+    key = digest([record and record.key for record in records], options, people, __version__, _REVISION)
+    return names.page_record("report", inputs.task), key, make
+
+
+def _people(inputs: Inputs, results: Results, sessions: Sessions) -> Iterator[Work]:
+    data, fit = inputs.data, results.fit
+    flags = [flag for own in sessions.values() for record in own.values() for flag in record.flags]
+    fitted = [each for model in fit.models.values() for each in model.record.exclusions]
+    tables = {
+        "flags": flag_table([*data.flags, *flags]),
+        "measures": data.measures,
+        "exclusions": exclusion_table([*data.exclusions, *fitted]),
+        "parameters": fit.winner.table("parameters") if results.model else data.measures[["participant_id"]][:0],
+    }
+    digests = [ColumnDigests(table, "participant_id") for table in tables.values()]
+    grouped = {
+        name: table.groupby("participant_id").indices for name, table in (tables | {"trials": data.trials}).items()
+    }
+    stamp = _stamp(results)
+
+    def make(person: str) -> Files:
+        summary = {name: table.iloc[grouped[name].get(person, [])] for name, table in tables.items()}
+        trials = data.trials.iloc[grouped["trials"].get(person, [])].reset_index(drop=True)
+        files: Files = {}
+        if results.model and len(trials):
+            trials = trials.join(fit.values_of(person))
+            files = _trial_files(trials, stamp, data.sources)
+        return files | person_page(results, person, data.file_labels[person], trials, summary, sessions[person])
+
+    for person, own in sessions.items():
+        runs, member = inputs.runs_of.get(person, []), fit.members.get(trials_member(person))
+        values = member and ColumnDigests(member, "participant_id", fit.value_columns).of(person)
+        trials = [(run, inputs.digests.of(run), data.sources.get(run)) for run in runs]
+        shown = [each.of(person) for each in digests], [record.key for record in own.values()]
+        key = digest(trials, values, stamp, shown, __version__, _REVISION)
+        yield names.page_record(data.file_labels[person], inputs.task), key, partial(make, person)
+
+
+def _stamp(results: Results) -> dict[str, object]:
+    """Of trial tables. Without pooling, a person's values do not depend on the rest of the fit."""
+    if not results.model or not (record := results.fit.winner.record).shared:
+        return {"Model": results.model}
+    shared = dict(zip(record.parameters, record.shared, strict=True))
+    return {"FitHash": record.key, "Model": record.model, "CohortParameters": shared}
+
+
+def _trial_files(trials: pd.DataFrame, stamp: Mapping[str, object], sources: Mapping[str, str]) -> Files:
+    described = dict.fromkeys(trials, "A value that the model defines, or a column kept from the events.")
+    files: Files = {}
+    for run, table in trials.groupby("run"):
+        about = {**stamp, "Sources": [sources[str(run)]] if run in sources else []}
+        table = table.drop(columns=["participant_id", "session", "run"], errors="ignore")
+        files |= table_files(names.trial_table(str(run)), table, about, described)
+    return files

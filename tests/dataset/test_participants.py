@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 from bids_prl.config.study import CohortOptions
-from bids_prl.dataset.participants import read_cohort
+from bids_prl.dataset.participants import BidsVariables
+from bids_prl.dataset.variables import read_cohort
 from bids_prl.errors import DataError, UsageError
 
 PEOPLE = pd.DataFrame({"participant_id": ["sub-01", "sub-02", "sub-03"]})
@@ -12,7 +13,8 @@ PEOPLE = pd.DataFrame({"participant_id": ["sub-01", "sub-02", "sub-03"]})
 def read(tmp_path):
     def call(content, sessions=PEOPLE, **options):
         (tmp_path / "participants.tsv").write_text(content.replace("|", "\t"))
-        return read_cohort(tmp_path, sessions, CohortOptions(**options))
+        cohort = CohortOptions(**options)
+        return read_cohort(BidsVariables(tmp_path, cohort.by_session), sessions, cohort)
 
     return call
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
-from bids_prl.fitting.checks.convergence import hdi, rhat_and_ess
+from bids_prl.fitting.checks.convergence import hdi, rhat_and_ess, tail_ess
 
 
 def test_rhat_and_ess_match_arviz():
@@ -17,6 +17,7 @@ def test_rhat_and_ess_match_arviz():
     rhat, ess = rhat_and_ess(draws)
     np.testing.assert_allclose(rhat, [arviz.rhat(draws[..., i]) for i in range(6)], rtol=1e-4)
     np.testing.assert_allclose(ess, [arviz.ess(draws[..., i]) for i in range(6)], rtol=0.03)
+    np.testing.assert_allclose(tail_ess(draws), [arviz.ess(draws[..., i], method="tail") for i in range(6)], rtol=0.03)
     assert (rhat[4:] > 1.05).all()
 
 

@@ -35,7 +35,7 @@ def test_files_have_their_fixed_names_and_described_columns(study):
         assert (study.out / name).is_file()
     for path in study.out.rglob("*.tsv"):
         sidecar = json.loads(path.with_suffix(".json").read_text())
-        assert sidecar["FormatVersion"] == 1
+        assert sidecar["FormatVersion"] == 2
         assert all(sidecar[column]["Description"] for column in pd.read_table(path))
     assert not list(study.out.rglob("*.partial"))
 

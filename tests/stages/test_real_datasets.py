@@ -6,6 +6,7 @@ from bids_prl.cli import main
 from bids_prl.config.study_file import load_study, shipped_descriptions
 from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
+from tests.stages.tiny import replace_image
 
 SIDES_OF_DS004295 = """
 [events]
@@ -75,7 +76,7 @@ def test_a_study_with_a_description_gets_no_draft(reference, tmp_path, capsys):
 
 def test_a_dry_run_shows_what_was_understood_and_writes_nothing(study, capsys):
     before = study.times()
-    next(study.bids.glob("derivatives/fmriprep/sub-03/func/*bold.nii.gz")).touch()
+    replace_image(study.bids, "sub-03")
     assert main(list(map(str, [study.bids, study.out, "all", "--config", study.config, "--dry-run"]))) == 0
     text = " ".join(capsys.readouterr().out.split())
     for words in (

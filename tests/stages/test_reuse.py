@@ -2,10 +2,8 @@
 
 import shutil
 
-import pytest
-
-from bids_prl.derivatives.fit_store import StoredFit
 from tests.stages.conftest import maps
+from tests.stages.tiny import replace_image
 
 EVENTS = "sub-02/func/sub-02_task-prl_run-1_events.tsv"
 
@@ -21,8 +19,11 @@ def test_a_rerun_touches_nothing(study):
 
 
 def test_a_changed_image_redoes_that_person_alone(study):
-    next(study.bids.glob("derivatives/fmriprep/sub-03/func/*bold.nii.gz")).touch()
-    assert {name[:6] for name in rewritten(study, lambda: study("participant"))} == {"sub-03"}
+    replace_image(study.bids, "sub-03")
+    changed = rewritten(study, lambda: study("participant"))
+    assert {name[:6] for name in changed if name.startswith("sub-")} == {"sub-03"}
+    assert not list(study.out.glob("group/*statmap*"))
+    assert not (study.out / "report.html").exists()
 
 
 def test_a_deleted_result_comes_back(study):
@@ -52,7 +53,7 @@ def test_changed_events_outdate_the_fit_and_every_map(study):
     assert (code, "have changed since the fit" in message) == (65, True)
     assert study("behavior")[0] == 0
     assert study.table("group/*_measures.tsv")["trials"].tolist() == [60, 59, *[60] * 6]
-    assert "come from another fit" in study("group")[1]
+    assert not list(study.out.rglob("*statmap*"))
 
 
 def test_the_same_trials_saved_otherwise_keep_their_fit(study):
@@ -89,18 +90,6 @@ def test_a_job_that_sees_one_person_needs_the_cohorts_fit(study):
     (study.bids / EVENTS).write_text((study.bids / EVENTS).read_text().replace("A", "B", 1))
     code, message = study("participant", "--fit-dir", study.out, out=out)
     assert (code, "present trials of sub-02" in message) == (65, True)
-
-
-def test_the_first_fit_to_finish_stands_and_an_interrupted_one_leaves_nothing(tmp_path):
-    fit = StoredFit(tmp_path / "fit")
-    with pytest.raises(KeyboardInterrupt), fit.create():
-        raise KeyboardInterrupt
-    assert list(tmp_path.iterdir()) == []
-    with fit.create() as slow, fit.create() as quick:
-        slow.add({"group/result": b"slow"})
-        quick.add({"group/result": b"quick"})
-    assert fit.files() == {"group/result": b"quick"}
-    assert list(tmp_path.iterdir()) == [fit.folder]
 
 
 def test_results_that_git_annex_has_stored_are_reused_and_replaced(study):

@@ -51,7 +51,7 @@ def test_records_say_how_their_files_were_made_and_sources_resolve(study):
     links = json.loads((study.out / "dataset_description.json").read_text())["DatasetLinks"]
     for pattern in ("group/*_fit.json", "sub-04/func/*_glm.json", "group/*_glm.json"):
         record = json.loads(next(study.out.glob(pattern)).read_text())
-        assert (record["Version"], record["Seed"]) == (__version__, 5)
+        assert (record["Version"], record.get("Seed")) == (__version__, 5 if pattern.startswith("group") else None)
         assert shlex.split(record["Command"])[:4] == ["bids_prl", str(study.bids), str(study.out), "all"]
         assert record["Libraries"]["pandas"] == pd.__version__
         assert record["Settings"]
@@ -60,11 +60,7 @@ def test_records_say_how_their_files_were_made_and_sources_resolve(study):
         assert sum((study.out / links[dataset] / path).is_file() for _, dataset, path in sources) == count
 
 
-def test_descriptions_without_their_prefix_get_it(study):
-    (path := study.out / "descriptions.tsv").write_text("desc_id\tdescription\nmine\tMy design.\ntrials\tOld.\n")
-    assert study("behavior")[0] == 0
-    table = pd.read_table(path, index_col=0)["description"]
-    assert (table["desc-mine"], "trials" in table) == ("My design.", False)
+def test_the_validator_finds_no_error(study):
     assert validator_errors(study.out) == []
 
 

@@ -65,3 +65,8 @@ def write_study(root, people=8, sessions=(None,), runs=2, volumes=100):
         )
     (root.parent / "study.toml").write_text(CONFIG)
     return root
+
+
+def replace_image(root, person, task="prl"):
+    path = min(root.glob(f"derivatives/fmriprep/{person}/func/*task-{task}*bold.nii.gz"))
+    nib.Nifti1Image(nib.load(path).get_fdata(dtype=np.float32) + 1, AFFINE).to_filename(path)

@@ -1,4 +1,6 @@
-"""R-hat and bulk ESS (Vehtari et al. 2021) and highest-density intervals, for all variables at once."""
+"""R-hat, bulk and tail ESS (Vehtari et al. 2021) and highest-density intervals, for all variables at once."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import fft
@@ -9,18 +11,32 @@ _VARIABLES_AT_ONCE = 32
 
 def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rank-normalised split R-hat and bulk ESS, for draws of shape (chain, draw, ...)."""
-    chains, length, *shape = draws.shape
-    half = length // 2
-    variables = draws.reshape(chains, length, -1)[:, length - 2 * half :]
     rhat, ess = [], []
-    for first in range(0, variables.shape[2], _VARIABLES_AT_ONCE):
-        split = np.moveaxis(variables[..., first : first + _VARIABLES_AT_ONCE], 2, 0).reshape(-1, 2 * chains, half)
-        split = np.ascontiguousarray(split)
+    for split in _split_chains(draws):
         bulk = _normal_scores(split)
         tails = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
         rhat.append(np.maximum(_rhat(bulk), _rhat(tails)))
         ess.append(effective_size(bulk))
-    return np.concatenate(rhat).reshape(shape), np.concatenate(ess).reshape(shape)
+    return np.concatenate(rhat).reshape(draws.shape[2:]), np.concatenate(ess).reshape(draws.shape[2:])
+
+
+def tail_ess(draws: np.ndarray) -> np.ndarray:
+    """The lesser ESS of the 5% and 95% quantiles, for draws of shape (chain, draw, ...)."""
+    ess = []
+    for split in _split_chains(draws):
+        quantiles = np.quantile(split, [0.05, 0.95], axis=(1, 2), keepdims=True)
+        ess.append(np.minimum(*(effective_size((split <= quantile).astype(np.float32)) for quantile in quantiles)))
+    return np.concatenate(ess).reshape(draws.shape[2:])
+
+
+def _split_chains(draws: np.ndarray) -> Iterator[np.ndarray]:
+    """Some variables at a time, with shape (variable, half of a chain, draw)."""
+    chains, length = draws.shape[:2]
+    half = length // 2
+    variables = draws.reshape(chains, length, -1)[:, length - 2 * half :]
+    for first in range(0, variables.shape[2], _VARIABLES_AT_ONCE):
+        split = np.moveaxis(variables[..., first : first + _VARIABLES_AT_ONCE], 2, 0).reshape(-1, 2 * chains, half)
+        yield np.ascontiguousarray(split)
 
 
 def hdi(draws: np.ndarray, mass: float) -> tuple[np.ndarray, np.ndarray]:

@@ -9,12 +9,12 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from numba import carray, types
 
 from bids_prl.fitting.engines.sampler import Chains, Sampling
 from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.hierarchy.native import DOUBLES, NativeDensity
+from bids_prl.runtime.atomic import one_at_a_time
 from bids_prl.runtime.caches import cache_folder
 from bids_prl.runtime.jit import compiled_for_c
 from bids_prl.runtime.progress import progress_bar
@@ -57,7 +57,10 @@ def _nutpie() -> ModuleType:
 
     It loads ArviZ, which announces its next version and notes that in a file that two jobs cannot write at once.
     """
-    with FileLock(cache_folder() / "arviz.lock"), warnings.catch_warnings(action="ignore", category=FutureWarning):
+    with (
+        one_at_a_time(cache_folder() / "arviz.lock", "loading"),
+        warnings.catch_warnings(action="ignore", category=FutureWarning),
+    ):
         return import_module("nutpie")
 
 

@@ -13,14 +13,13 @@ from typing import Any
 
 import cmdstanpy
 import numpy as np
-from filelock import FileLock
 
 from bids_prl.errors import MissingInputError
 from bids_prl.fitting.engines.sampler import Chains, Sampling
 from bids_prl.fitting.engines.stan_program import point_layout, stan_data, stan_program
 from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.priors import LINKS
-from bids_prl.runtime.atomic import write_atomically
+from bids_prl.runtime.atomic import one_at_a_time, write_atomically
 from bids_prl.runtime.caches import cache_folder
 
 log = logging.getLogger(__name__)
@@ -57,7 +56,7 @@ def compile_program(model: Hierarchy) -> cmdstanpy.CmdStanModel:
     digest = hashlib.sha256((program + require_cmdstan()).encode()).hexdigest()[:16]
     source = cache_folder() / "stan" / f"{model.learner.name}_{digest}.stan"
     source.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(source.with_suffix(".lock")):
+    with one_at_a_time(source.with_suffix(".lock"), "compiling"):
         if not source.exists():
             write_atomically(source, program.encode())
         finished = source.with_suffix(".compiled")  # a killed compiler may leave half an executable

@@ -53,9 +53,9 @@ def _by_evidence(table: pd.DataFrame, method: str) -> Ranking:
 
 def _by_bic(scores: Sequence[Mapping[str, Any]]) -> Ranking:
     """BIC is averaged within each person, over the sessions that every model could fit."""
-    units = {score["model"]: score["goodness"] for score in scores}
+    units = {score["model"]: pd.DataFrame(score["goodness"]) for score in scores}
     bic = pd.DataFrame({name: table["bic"].where(table["excluded"].isna()) for name, table in units.items()}).dropna()
-    bic = bic.groupby(scores[0]["goodness"]["participant_id"]).mean()
+    bic = bic.groupby(units[scores[0]["model"]]["participant_id"]).mean()
     table = pd.DataFrame(
         {
             "model": list(units),

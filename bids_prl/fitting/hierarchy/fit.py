@@ -43,6 +43,7 @@ class HierarchicalFit:
             "converged": posterior.converged,
             "rhat": posterior.rhat,
             "ess_bulk": posterior.ess,
+            "ess_tail": float(min(posterior.population_tail_ess.min(), posterior.unit_tail_ess.min())),
             "divergences": posterior.diverging.mean(),
             "draws": posterior.diverging.size,
             "slow_participants": " ".join(posterior.slow_people) or None,

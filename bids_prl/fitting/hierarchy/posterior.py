@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bids_prl.errors import listed
-from bids_prl.fitting.checks.convergence import rhat_and_ess
+from bids_prl.fitting.checks.convergence import rhat_and_ess, tail_ess
 from bids_prl.fitting.engines.nutpie_sampler import sample_with_nutpie
 from bids_prl.fitting.engines.sampler import Sampler, Sampling
 from bids_prl.fitting.hierarchy.model import Hierarchy
@@ -49,6 +49,14 @@ class Posterior:
     @cached_property
     def unit_diagnostics(self) -> tuple[np.ndarray, np.ndarray]:
         return rhat_and_ess(self.effects)
+
+    @cached_property
+    def population_tail_ess(self) -> np.ndarray:
+        return tail_ess(self.population)
+
+    @cached_property
+    def unit_tail_ess(self) -> np.ndarray:
+        return tail_ess(self.effects)
 
     @property
     def rhat(self) -> float:

@@ -18,6 +18,7 @@ def parameter_table(posterior: Posterior) -> pd.DataFrame:
     """One row for each unit and parameter."""
     model = posterior.model
     table = _describe(model.likelihood.choices.units, posterior, posterior.parameters, posterior.unit_diagnostics)
+    table = table.assign(ess_tail=posterior.unit_tail_ess.ravel())
     return table.assign(clipped=posterior.clipped.ravel()) if model.scale == "natural" else table
 
 
@@ -37,6 +38,7 @@ def population_table(posterior: Posterior) -> pd.DataFrame:
     table = _describe(
         labels, posterior, model.natural_population(posterior.population), posterior.population_diagnostics
     )
+    table = table.assign(ess_tail=posterior.population_tail_ess.ravel())
     table.insert(0, "parameter", table.pop("parameter"))
     return table.sort_values("parameter", key=lambda names: pd.Series(pd.factorize(names)[0]), kind="stable")
 

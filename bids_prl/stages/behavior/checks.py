@@ -2,113 +2,127 @@
 
 import logging
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from bids_prl.behavior.anova import compare_cells, summarise_by_cell
-from bids_prl.behavior.choices import count_options
+from bids_prl.behavior.choices import Reset, count_options
 from bids_prl.behavior.cohort import Cohort
 from bids_prl.behavior.measures import TESTED, measure
 from bids_prl.behavior.schedule import Schedule
+from bids_prl.behavior.study_data import StudyData
 from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import StoredFit
+from bids_prl.derivatives.fits import CohortFit, ModelFit
 from bids_prl.derivatives.formats import Files, table_files
+from bids_prl.errors import UsageError, listed
 from bids_prl.fitting.checks.predictive import REPLICATES, closed_loop_check, one_step_check
 from bids_prl.fitting.checks.recovery import SimulatedCohorts, summarise_recovery
+from bids_prl.fitting.learner_choice import settings_of
 from bids_prl.fitting.simulation import play
+from bids_prl.fitting.trialwise import PROBABILITIES
 from bids_prl.learners import Learner
-from bids_prl.stages.behavior.conventional import Conventional
-from bids_prl.stages.behavior.models import CohortFit
+from bids_prl.stages.behavior.comparison import learner_of
+from bids_prl.stages.behavior.conventional import summary_and_tests
 from bids_prl.stages.inputs import Inputs
 
 log = logging.getLogger(__name__)
 
 
-def model_check_files(inputs: Inputs, fit: StoredFit, conventional: Conventional) -> Files:
-    options, model = inputs.job.study, fit.details["Model"]
+def model_check_files(inputs: Inputs, fit: CohortFit) -> Files:
+    data, options, model = inputs.data, fit.record.settings.fit, fit.record.model
     files: Files = {}
-    if options.fit.pooling == "none":
-        for name in fit.details["Usable"]:
-            files |= _parameter_tests(inputs, fit, name, conventional)
-    if options.fit.objective == "lesage":
+    if options.pooling == "none":
+        for each in (each for each in fit.models.values() if each.record.usable):
+            files |= _parameter_tests(data, each)
+    if options.objective == "lesage":
         log.info("Lesage's objective is no likelihood, so nothing is simulated from its estimates.")
         return files
     tables: dict[str, pd.DataFrame] = {}
-    rng, schedule = np.random.default_rng(inputs.job.seed), options.simulation.schedule
+    rng, schedule = np.random.default_rng(inputs.job.seed), inputs.job.study.simulation.schedule
     if model and not schedule:
         log.info("The study describes no schedule, so the predictive checks are one step ahead.")
-        values = pd.concat(fit.table(names.trial_table(run.key)).assign(run=run.key) for run in inputs.runs)
-        trials = _with_cells(
-            inputs.trials.filter(["participant_id", "session", "run"]).drop_duplicates().merge(values), inputs.cohort
-        )
+        own = pd.concat(map(inputs.trials_of, chain(*inputs.runs_of.values())), ignore_index=True)
+        values = fit.trials().loc[lambda trials: trials["participant_id"].isin(inputs.runs_of), list(PROBABILITIES)]
+        trials = own.join(values.reset_index(drop=True))
         estimated = trials.groupby("run")["choice_probability"].transform("count") > 0
-        tables[names.cohort_table(inputs.task, "checks", model)] = one_step_check(
-            trials[estimated], count_options(trials), rng
+        tables[names.cohort_table(data.task, "checks", model)] = one_step_check(
+            _with_cells(trials[estimated], data.cohort), count_options(trials), rng
         )
     elif schedule:
         tables = _simulations(inputs, fit, schedule, rng)
     for name, table in tables.items():
-        files |= table_files(name, table, {"FitHash": fit.details["FitHash"], "Seed": inputs.job.seed})
+        files |= table_files(name, table, {"FitHash": fit.record.key, "Seed": inputs.job.seed})
     return files
 
 
-def _parameter_tests(inputs: Inputs, fit: StoredFit, model: str, conventional: Conventional) -> Files:
-    table = fit.estimates(model)
+def learners_of(inputs: Inputs, fit: CohortFit) -> dict[str, Learner]:
+    """Those of the stored fits."""
+    learners = {
+        name: learner_of(each, fit.record.settings.fit, inputs.job.own_learners) for name, each in fit.models.items()
+    }
+    if unknown := [name for name, learner in learners.items() if learner is None]:
+        raise UsageError(f"Simulating needs the learner {listed(unknown)}. Give the same --learner as for the fit.")
+    return {name: learner for name, learner in learners.items() if learner}
+
+
+def _parameter_tests(data: StudyData, fit: ModelFit) -> Files:
+    table = fit.estimates.merge(data.session_keys)
     parameters = list(table.columns.drop(["participant_id", "session"], errors="ignore"))
-    return conventional.analyse(table, parameters, lambda suffix: names.cohort_table(inputs.task, suffix, model))
+    return summary_and_tests(data, table, parameters, lambda end: names.cohort_table(data.task, end, fit.record.model))
 
 
 def _simulations(
-    inputs: Inputs, fit: StoredFit, schedule: Schedule, rng: np.random.Generator
+    inputs: Inputs, fit: CohortFit, schedule: Schedule, rng: np.random.Generator
 ) -> dict[str, pd.DataFrame]:
-    task, options, work, model = inputs.task, inputs.job.study.simulation, CohortFit(inputs), fit.details["Model"]
-    learners = {learner.name: learner for learner in work.learners if learner.name in fit.details["Usable"]}
-    misses = inputs.trials["choice"].isna().mean()
+    job, data, model, learners = inputs.job, inputs.data, fit.record.model, learners_of(inputs, fit)
+    options, settings = job.study.simulation, settings_of(fit.record.settings.fit, job.engine, job.seed)
+    misses = data.trials["choice"].isna().mean()
 
     def simulated(name: str, cohorts: int) -> tuple[SimulatedCohorts, np.ndarray]:
-        units, draws = fit.draws(name)
-        design = SimulatedCohorts(
-            inputs.cohort, units, inputs.sessions, schedule, work.settings, misses, inputs.job.workers
-        )
+        units, draws = fit.models[name].draws
+        design = SimulatedCohorts(data.cohort, units, data.session_keys, schedule, settings, misses, job.workers)
         return design, _some(draws, cohorts)
 
     tables = {}
     if model:
-        learner, (units, draws) = learners[model], fit.draws(model)
-        sessions = _with_cells(units.reset_index(names="unit").merge(inputs.sessions), inputs.cohort)
-        trials = inputs.trials.merge(sessions.drop(columns="unit"))
+        learner, (units, draws) = learners[model], fit.winner.draws
+        sessions = _with_cells(units.reset_index(names="unit").merge(data.session_keys), data.cohort)
+        trials = data.trials.merge(sessions.drop(columns="unit"))
         draws = _some(draws, REPLICATES)[:, sessions["unit"]]
         tables["checks"] = closed_loop_check(
-            trials, learner, draws, sessions, schedule, work.settings.reset, rng, "Predictive checks"
+            trials, learner, draws, sessions, schedule, settings.reset, rng, "Predictive checks"
         )
-        if work.pooled:
-            means = fit.table(names.cohort_table(task, "population", model)).query("statistic == 'mean'")
+        if settings.pooling != "none":
+            means = fit.winner.table("population").query("statistic == 'mean'")
             centres = means.pivot(index="cell", columns="parameter", values="mean")[learner.parameter_names]
         else:
             centres = pd.DataFrame(draws[0]).groupby(sessions["cell"]).median()
-        tables |= _agents(inputs, learner, centres, schedule, rng)
+        tables |= _agents(
+            inputs, learner, centres.filter(data.cohort.cells.index, axis=0), schedule, settings.reset, rng
+        )
         if options.recovery:
             design, truths = simulated(model, options.recovery)
             tables["recovered"] = design.recover(learner, truths, rng)
             tables["recovery"] = summarise_recovery(tables["recovered"])
-    named = {names.cohort_table(task, suffix, model): table for suffix, table in tables.items()}
-    if options.confusion and learners:
-        designs = {name: simulated(name, options.confusion) for name in learners}
-        rows = [
-            design.confusion(learners[name], truths, work.learners, rng) for name, (design, truths) in designs.items()
-        ]
-        named[names.cohort_table(task, "confusion")] = pd.concat(rows)
+    named = {names.cohort_table(data.task, suffix, model): table for suffix, table in tables.items()}
+    usable = [name for name, each in fit.models.items() if each.record.usable]
+    if options.confusion and usable:
+        designs = {name: simulated(name, options.confusion) for name in usable}
+        rivals = list(learners.values())
+        rows = [design.confusion(learners[name], truths, rivals, rng) for name, (design, truths) in designs.items()]
+        named[names.cohort_table(data.task, "confusion")] = pd.concat(rows)
     return named
 
 
 def _agents(
-    inputs: Inputs, learner: Learner, centres: pd.DataFrame, schedule: Schedule, rng: np.random.Generator
+    inputs: Inputs, learner: Learner, centres: pd.DataFrame, schedule: Schedule, reset: Reset, rng: np.random.Generator
 ) -> dict[str, pd.DataFrame]:
     """The conventional analysis, repeated on independent players at each cell's parameters."""
-    study, cohort = inputs.job.study, inputs.cohort
+    study, cohort = inputs.job.study, inputs.data.cohort
     cells = centres.index.repeat(study.simulation.agents)
-    played = play(learner, centres.loc[cells].to_numpy(), schedule, rng, study.fit.reset)
+    played = play(learner, centres.loc[cells].to_numpy(), schedule, rng, reset)
     measures = measure(played.rename(columns={"player": "participant_id"}), study.behavior.criterion)
     table = cohort.cells.loc[cells].assign(participant_id=measures["participant_id"].to_numpy())
     agents, columns = (

@@ -1,24 +1,26 @@
-"""Fitting a study's learners, and the files that hold the results."""
+"""Fitting a study's learners. Each fit is keyed and stored alone, so only those that are new are made."""
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from bids_prl import __version__
-from bids_prl.behavior.exclusions import Exclusion, announce, exclusion_table
+import numpy as np
+
+from bids_prl.config.study import FitOptions
 from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import FitWriter
-from bids_prl.derivatives.formats import Files, digest, json_bytes, posterior_bytes, table_files
+from bids_prl.derivatives.digests import array_digest, cohort_digest, digest
+from bids_prl.derivatives.fits import UNITS, FitStore, ModelFit, draws_member
+from bids_prl.derivatives.formats import Files, array_bytes, json_bytes, posterior_bytes, table_files, tsv_text
+from bids_prl.derivatives.records import ModelRecord
 from bids_prl.errors import DataError, listed
 from bids_prl.fitting.engines.stan_program import stan_data, stan_program
-from bids_prl.fitting.evidence.comparison import Ranking, rank_models
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
-from bids_prl.fitting.learner_choice import choose_learners, load_learners, settings_of, source_of
+from bids_prl.fitting.learner_choice import choose_learners, settings_of, source_of
 from bids_prl.fitting.problem import FitProblem
-from bids_prl.fitting.trialwise import PROBABILITIES, Regressors
+from bids_prl.fitting.trialwise import value_names
 from bids_prl.learners import LEARNERS, Learner, write_out
 from bids_prl.stages.inputs import Inputs
 
@@ -27,160 +29,120 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_REVISION = 1
 
-class CohortFit:
-    def __init__(self, inputs: Inputs) -> None:
-        job = inputs.job
-        self.inputs, self.options = inputs, job.study.fit
-        self.settings = settings_of(self.options, job.engine, job.seed)
-        self.pooled = self.settings.pooling != "none"
-        cohort = inputs.cohort
+
+class StudyModels:
+    """The learners that some options ask for, with the data to fit them to."""
+
+    def __init__(self, inputs: Inputs, options: FitOptions) -> None:
+        job, data = inputs.job, inputs.data
+        self.inputs, self.options, self.settings = inputs, options, settings_of(options, job.engine, job.seed)
         try:
-            self.problem = FitProblem(inputs.trials, cohort, self.settings)
+            self.problem = FitProblem(data.trials, data.cohort, self.settings)
         except DataError as error:
-            raise DataError(f"{job.bids_dir}: {error}") from None
-        own = [learner for path in job.learner_files for learner in load_learners(path)]
-        self.learners = choose_learners(self.options, self.problem.choices, own)
+            raise DataError(f"{data.source}: {error}") from None
+        self.learners = choose_learners(options, self.problem.choices, job.own_learners)
 
-    @property
-    def recipe(self) -> list[Any]:
-        """What a fit depends on besides its data and options. Point estimates involve no randomness."""
-        sampler = [self.settings.engine, self.settings.sampling.seed] if self.pooled else []
-        return [*map(self._source, self.learners), *sampler, vars(self.inputs.facts), __version__]
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        """By model. Point estimates depend neither on the groups nor on chance."""
+        choices, options, job = self.problem.choices, self.options, self.inputs.job
+        if options.pooling == "none":
+            how: list[Any] = [options.objective, options.erratic]
+        else:
+            sampling = options.model_dump(
+                include={"scale", "evidence", "chains", "draws", "max_draws", "target_accept"}
+            )
+            how = [sampling, cohort_digest(self.problem.cohort), job.engine, job.seed]
+        sequences = [tsv_text(choices.units), array_digest(choices.unit), array_digest(choices.lengths)]
+        return {
+            learner.name: digest(
+                source_of(learner, choices.options),
+                [array_digest(choices.inputs[name]) for name in write_out(learner, choices.options).input_names],
+                sequences,
+                how,
+                _REVISION,
+            )
+            for learner in self.learners
+        }
 
     def check(self) -> None:
         for learner in self.learners:
-            if learner not in LEARNERS.values():
+            if learner.name not in LEARNERS:
                 self.problem.likelihood(learner)
 
     def candidate_names(self) -> tuple[list[str], list[str]]:
         """The parameters and the trial-wise values of the models that could give the regressors."""
         learners = [learner for learner in self.learners if self.options.regressors in (None, learner.name)]
         parameters = [name for learner in learners for name in learner.parameter_names]
-        return parameters, [name for learner in learners for name in self._values(learner)]
+        return parameters, [name for learner in learners for name in value_names(learner, self.problem.choices.options)]
 
-    def _values(self, learner: Learner) -> list[str]:
-        return [*dict(write_out(learner, self.problem.choices.options).values), *PROBABILITIES]
-
-    def write(self, writer: FitWriter, identity: Mapping[str, Any]) -> None:
-        inputs, task, stamp = self.inputs, self.inputs.task, {"FitHash": identity["FitHash"]}
-        sizes = len(self.problem.choices.rows), self.problem.cohort.person.max() + 1
-        log.info("Fitting %s to %d trials of %d people.", listed(learner.name for learner in self.learners), *sizes)
-        if "side" in inputs.trials and "same_side_0" not in self.problem.choices.inputs and not self.options.models:
-            sides = listed(inputs.trials["side"].dropna().unique())
-            log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
-        fits = self._fit_all(writer, stamp)
-        scores, exclusions = [fit.score for fit in fits], [each for fit in fits for each in fit.exclusions]
-        regressors = {fit.regressors.learner.name: fit.regressors for fit in fits if fit.regressors}
-        announce(exclusions)
-        exclusions = [*inputs.exclusions, *exclusions]
-        ranking = rank_models(scores, self.settings)
-        winner = regressors.get(self._driver(ranking) or "")
-        model = winner.learner.name if winner else None
-        tables = {
-            "comparison": ranking.table.assign(regressors=ranking.table["model"] == model),
-            "pairs": ranking.pairs,
-        }
-        for suffix, table in (tables | {"exclusions": exclusion_table(exclusions)}).items():
-            if table is not None:
-                writer.add(table_files(names.cohort_table(task, suffix), table, stamp))
-        details = {
-            **identity,
-            "Model": model,
-            "Values": self._values(winner.learner) if winner else [],
-            "Priors": list(map(vars, winner.learner.parameters)) if winner else [],
-            "Usable": list(regressors),
-            "Caveats": ranking.caveats,
-            "FeedbackApart": inputs.facts.feedback_apart,
-            "ResponseTime": inputs.facts.response_time,
-            "ForcedContexts": inputs.facts.forced_contexts,
-            "Engine": self.settings.engine,
-            "Seed": self.settings.sampling.seed,
-            "Settings": inputs.job.study.model_dump(include={"events", "cohort", "fit"}),
-            "Exclusions": list(map(vars, exclusions)),
-            "Trials": inputs.trial_hashes,
-            "Sources": [names.uri("raw", run.path, run.root) for run in inputs.runs],
-            **inputs.job.output.provenance,
-        }
-        if winner:
-            writer.add(_trial_files(inputs, winner, stamp))
-        if winner and not self.pooled:
-            recipe = [
-                self._source(winner.learner),
-                self.options.model_dump(include={"reset", "objective", "erratic"}),
-                __version__,
-            ]
-            details["OwnHashes"] = {person: digest(trials, recipe) for person, trials in inputs.trial_hashes.items()}
-        writer.finish(self.problem.choices.units, details)
-
-    def _fit_all(self, writer: FitWriter, stamp: Mapping[str, Any]) -> list["_FittedModel"]:
-        """In the order of the learners. Their files are stored as they arrive, and not kept."""
-        task, fits = self.inputs.task, {}
-        largest_first = sorted(self.learners, key=self.problem.effort, reverse=True)  # so that all end together
+    def fit(self, store: FitStore, keep: bool) -> dict[str, ModelFit]:
+        """Every learner's fit, in their order. With `keep`, new ones are stored as they arrive."""
+        task, problem = self.inputs.task, self.problem
+        fits = {name: fit for name, key in self.keys.items() if (fit := store.model(task, name, key))}
+        # The largest go first, so that all end together.
+        new = sorted((each for each in self.learners if each.name not in fits), key=problem.effort, reverse=True)
+        if new:
+            self._announce([learner for learner in self.learners if learner in new])
         results = self.inputs.job.workers.map(
-            partial(_fit_model, self.problem, task, stamp), largest_first, None, self.problem.memory(self.learners)
+            partial(_fit_model, problem, task, self.keys), new, None, problem.memory(self.learners)
         )
-        for name, fit in zip((learner.name for learner in largest_first), results, strict=True):
-            log.info("%s: %s", name, fit.description)
-            writer.add(fit.files)
-            if fit.posterior is not None:
-                writer.add({names.model_file(task, name, "posterior.nc"): posterior_bytes(fit.posterior, stamp)})
-            if fit.regressors:
-                writer.add_draws(name, fit.regressors.draws)
-            fits[name] = replace(fit, files={}, posterior=None)
-        return [fits[learner.name] for learner in self.learners]
+        for fit in map(_Fitted.as_stored, results):
+            log.info("%s: %s", fit.record.model, fit.record.description)
+            members = store.put(fit.archive_name, fit.record, fit.members) if keep else fit.members
+            fits[fit.record.model] = ModelFit(fit.record, members)
+        return {learner.name: fits[learner.name] for learner in self.learners}
 
-    def _driver(self, ranking: Ranking) -> str | None:
-        """The model that gives the regressors."""
-        if self.options.regressors or self.pooled or len(self.learners) == 1:
-            return self.options.regressors or ranking.table["model"][0]
-        ranking.caveats.append('There are no trial tables yet: name their model under [fit], as regressors = "NAME".')
-        return None
-
-    def _source(self, learner: Learner) -> str:
-        return source_of(learner, self.problem.choices.options)
+    def _announce(self, learners: list[Learner]) -> None:
+        problem, trials = self.problem, self.inputs.data.trials
+        sizes = len(problem.choices.rows), problem.cohort.person.max() + 1
+        log.info("Fitting %s to %d trials of %d people.", listed((learner.name for learner in learners), 20), *sizes)
+        if "side" in trials and "same_side_0" not in problem.choices.inputs and not self.options.models:
+            sides = listed(trials["side"].dropna().unique())
+            log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
 
 
 @dataclass(frozen=True)
-class _FittedModel:
+class _Fitted:
     """What is kept of a fit. It may come from another machine."""
 
-    description: str
-    score: dict[str, Any]
+    record: ModelRecord
     files: Files
+    other_members: Files
     posterior: "xr.DataTree | None"  # not yet as a file: on a Dask worker, xarray asks the cluster for a lock and fails
-    regressors: Regressors | None
-    exclusions: list[Exclusion]
+
+    def as_stored(self) -> ModelFit:
+        record, files = self.record, dict(self.files)
+        if self.posterior is not None:
+            name = names.model_file(record.task, record.model, "posterior.nc")
+            files[name] = posterior_bytes(self.posterior, {"FitHash": record.key})
+        return ModelFit(record.model_copy(update={"files": list(files)}), files | self.other_members)
 
 
-def _fit_model(
-    problem: FitProblem, task: str, stamp: Mapping[str, Any], learner: Learner, threads: int
-) -> _FittedModel:
+def _fit_model(problem: FitProblem, task: str, keys: Mapping[str, str], learner: Learner, threads: int) -> _Fitted:
     fit, name = problem.fit(learner, threads), learner.name
+    regressors, stamp = fit.regressors, {"FitHash": keys[name], "Converged": fit.usable}
     files: Files = {}
-    draws = None
     for suffix, table in fit.tables().items():
-        files |= table_files(names.cohort_table(task, suffix, name), table, {**stamp, "Converged": fit.usable})
-    if isinstance(fit, HierarchicalFit):
-        posterior = fit.posterior
-        draws = posterior_tree(posterior)
-        if problem.settings.engine == "stan":
-            files[names.model_file(task, name, "program.stan")] = stan_program(posterior.model).encode()
-            data = stan_data(posterior.model, posterior.centring)
-            files[names.model_file(task, name, "standata.json")] = json_bytes(data, indent=None)
-    regressors = fit.regressors if fit.usable else None
-    return _FittedModel(fit.describe(), fit.score, files, draws, regressors, fit.exclusions)
-
-
-def _trial_files(inputs: Inputs, regressors: Regressors, stamp: Mapping[str, Any]) -> Files:
-    metadata = {**stamp, "Model": regressors.learner.name}
-    if regressors.shared is not None:
-        metadata["CohortParameters"] = dict(zip(regressors.learner.parameter_names, regressors.shared, strict=True))
-    trials = inputs.trials.join(regressors.table()).drop(columns=["participant_id", "session"], errors="ignore")
-    described = dict.fromkeys(trials, "A value that the model defines, or a column kept from the events.")
-    sources = {run.key: names.uri("raw", run.path, run.root) for run in inputs.found}
-    files: Files = {}
-    for run, table in trials.groupby("run"):
-        about = metadata | {"Sources": [sources[str(run)]]}
-        files |= table_files(names.trial_table(str(run)), table.drop(columns="run"), about, described)
-    return files
+        files |= table_files(names.cohort_table(task, suffix, name), table, stamp)
+    posterior = fit.posterior if isinstance(fit, HierarchicalFit) else None
+    if posterior and problem.settings.engine == "stan":
+        files[names.model_file(task, name, "program.stan")] = stan_program(posterior.model).encode()
+        data = stan_data(posterior.model, posterior.centring)
+        files[names.model_file(task, name, "standata.json")] = json_bytes(data, indent=None)
+    record = ModelRecord(
+        key=keys[name],
+        task=task,
+        model=name,
+        usable=fit.usable,
+        description=fit.describe(),
+        score={name: value.item() if isinstance(value, np.generic) else value for name, value in fit.score.items()},
+        priors=list(map(vars, learner.parameters)),
+        values=value_names(learner, problem.choices.options),
+        shared=None if regressors.shared is None else regressors.shared.tolist(),
+        exclusions=fit.exclusions,
+    )
+    members = {UNITS: tsv_text(problem.choices.units).encode(), draws_member(name): array_bytes(regressors.draws)}
+    return _Fitted(record, files, members, posterior_tree(posterior) if posterior else None)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bids_prl.config.study import Study
 from bids_prl.dataset.atlases import SmallVolume, cached_template, load_atlases
-from bids_prl.derivatives.formats import array_digest
+from bids_prl.derivatives.digests import array_digest
 from bids_prl.errors import DataError, UsageError, suggestion
 from bids_prl.glm.first_level.default_designs import default_conjunctions
 from bids_prl.inference.anatomy import Atlas

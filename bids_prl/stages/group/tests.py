@@ -78,7 +78,7 @@ class GroupTests:
             people, model = test.model(self.files.people, available, pooled)
             if model is None:
                 return people, None
-            return people, maps.fit(people, model, sample.voxels, mixed, options.noisy == "downweight")
+            return people, maps.fit(people, model, sample.voxels, mixed, options.downweights)
 
         searches, shared = self._searches(sample.voxels), Noise(lambda: fit(cell_means(self.files.people))[1])
 

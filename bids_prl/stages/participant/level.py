@@ -2,33 +2,26 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 
-from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import StoredFit
+from bids_prl.derivatives.fits import CohortFit
 from bids_prl.errors import listed
 from bids_prl.stages.inputs import Inputs
 from bids_prl.stages.participant.plan import Session
+from bids_prl.stages.sweep import withdraw_what_follows
 
 log = logging.getLogger(__name__)
 
 
-def run_participant(inputs: Inputs, fit: StoredFit, root: Path, sessions: Sequence[Session]) -> None:
-    job, designs = inputs.job, inputs.designs
-    described = {name: f"The design for the contrasts {listed(d.contrasts)}." for name, d in designs.items()}
-    job.output.prepare(described, raw=job.bids_dir, fmriprep=root)
-    if job.fit_dir or not inputs.whole_cohort:
-        tables = [names.trial_table(run.key) for run in inputs.runs]
-        job.output.write(fit.files([*tables, *map(names.sidecar, tables)]))
-
-    keyed = ((session, session.key(inputs, fit)) for session in sessions)
-    stale = [(s, key) for s, key in keyed if not job.output.is_current(names.glm_record(s.prefix), key)]
+def run_participant(inputs: Inputs, fit: CohortFit, sessions: Sequence[Session]) -> None:
+    output = inputs.job.output
+    planned = ((session, session.record(fit)) for session in sessions)
+    stale = [(session, record) for session, record in planned if not output.is_current(session.record_name, record.key)]
     log.info("First level: %d sessions to analyse, %d up to date.", len(stale), len(sessions) - len(stale))
     if not stale:
         return
-    from bids_prl.stages.participant.sessions import analyse_sessions  # nilearn and numba are slow to import
+    from bids_prl.stages.participant.sessions import analyse_sessions  # nilearn is slow to import
 
-    failures = analyse_sessions(inputs, fit, root, stale)
-    if failures:
-        first, others = next(iter(failures.values())), "; the others are done" * (len(failures) < len(sessions))
+    withdraw_what_follows(output, inputs.task, {session.record_name: record.key for session, record in stale})
+    if failures := analyse_sessions(inputs, fit, stale):
+        first, others = next(iter(failures.values())), "; the others are done" if len(failures) < len(sessions) else ""
         raise type(first)(f"{listed(failures)} failed{others}. {first}")

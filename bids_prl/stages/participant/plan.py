@@ -1,57 +1,77 @@
 """Every run matched to its files and checked against the designs, so that a gap shows before the fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from bids_prl import __version__
 from bids_prl.behavior.exclusions import Exclusion, announce
 from bids_prl.dataset.fmriprep import Fmriprep, Scan
 from bids_prl.dataset.images import Image
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.runs import by_session
 from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import StoredFit
-from bids_prl.derivatives.formats import digest
+from bids_prl.derivatives.digests import digest
+from bids_prl.derivatives.fits import CohortFit
+from bids_prl.derivatives.records import SessionRecord
 from bids_prl.errors import DataError, NothingSelectedError
-from bids_prl.runtime.progress import progress_bar
 from bids_prl.stages.inputs import Inputs
+from bids_prl.stages.participant.keys import images_key, regressor_columns, regressors_key, settings_key
 from bids_prl.stages.participant.run_plan import RunPlan, plan_run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Session:
-    prefix: str
-    runs: list[RunPlan]
+    inputs: Inputs
+    fmriprep: Path
+    space: str
+    scans: list[Scan]
     exclusions: list[Exclusion]
-
-    @property
-    def scans(self) -> list[Scan]:
-        return [run.scan for run in self.runs]
 
     @property
     def participant_id(self) -> str:
         return self.scans[0].run.participant_id
 
     @property
-    def sources(self) -> list[Path]:
-        return [path for scan in self.scans for path in (scan.bold, scan.mask, scan.confounds)]
+    def prefix(self) -> str:
+        label = self.space.partition(":")[0]
+        return names.session_prefix(self.participant_id, self.scans[0].run.session, self.inputs.task, label)
 
-    def key(self, inputs: Inputs, fit: StoredFit) -> str:
-        """Changes when anything that the maps depend on does. Images are judged by size and date, not read."""
-        timings = [(scan.repetition_time, scan.start_time) for scan in self.scans]
-        files = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in self.sources]
-        return digest(
-            stamp_of(inputs, fit, self.participant_id), timings, files, list(map(vars, self.exclusions)), __version__
+    @property
+    def record_name(self) -> str:
+        return names.glm_record(self.prefix)
+
+    @cached_property
+    def runs(self) -> list[RunPlan]:
+        inputs = self.inputs
+        options = inputs.job.study.first_level
+        plans = [plan_run(scan, inputs.trials_of(scan.run.key), inputs.designs, options) for scan in self.scans]
+        _check_together(self.scans)
+        return plans
+
+    def record(self, fit: CohortFit) -> SessionRecord:
+        """All of it that is known before the maps are made."""
+        inputs, runs, columns = self.inputs, [scan.run.key for scan in self.scans], regressor_columns(self.inputs, fit)
+        regressors, settings = regressors_key(inputs, fit, self.participant_id, runs, columns), settings_key(inputs)
+        model = fit.record.model if set(columns) & set(fit.value_columns) else None
+        paths = [path for scan in self.scans for path in (scan.bold, scan.mask, scan.confounds)]
+        return SessionRecord(
+            key=digest(regressors, settings, self._images_key, runs, list(map(vars, self.exclusions)), model),
+            regressors_key=regressors,
+            settings_key=settings,
+            images_key=self._images_key,
+            participant_id=self.participant_id,
+            space=self.space,
+            run_keys=runs,
+            columns=columns,
+            model=model,
+            settings=inputs.job.study.first_level.model_copy(update={"exclude": ()}),
+            sources=[path.relative_to(self.fmriprep.absolute()).as_posix() for path in paths],
+            exclusions=self.exclusions,
         )
 
-
-def stamp_of(inputs: Inputs, fit: StoredFit, participant_id: str) -> dict[str, Any]:
-    return {
-        "FitHash": fit.hash_for(participant_id),
-        "SettingsHash": inputs.settings_hash,
-        "Model": fit.details["Model"],
-    }
+    @cached_property
+    def _images_key(self) -> str:
+        return images_key(self.scans)
 
 
 def plan_sessions(inputs: Inputs, root: Path) -> tuple[str, list[Session]]:
@@ -61,22 +81,17 @@ def plan_sessions(inputs: Inputs, root: Path) -> tuple[str, list[Session]]:
     announce(exclusion for exclusion in skipped if exclusion.participant_id in job.participants)
     if not runs and not job.participants:
         raise NothingSelectedError(
-            f"{job.bids_dir}: no run is left to image ({skipped[0].reason}). The level `behavior` needs none."
+            f"{job.source}: no run is left to image ({skipped[0].reason}). The level `behavior` needs none."
         )
-    fmriprep = Fmriprep(root, job.bids_dir, inputs.task, job.participants)
-    space = fmriprep.choose_space(job.study.space)
-    scans = {run: fmriprep.scan(run, space) for run in runs}
+    fmriprep = Fmriprep(root, job.source, inputs.task, job.participants)
+    space, sessions = fmriprep.choose_space(job.study.space), []
+    for (person, _), own in by_session(runs).items():
+        scans = [fmriprep.scan(run, space) for run in own]
+        stems = fmriprep.without_events(scans[0], inputs.found)
+        unmatched = [Exclusion(person, "participant", stem, "the image has no events file") for stem in stems]
+        sessions.append(Session(inputs, root, space, scans, unmatched))
     _check_times(inputs, runs)
-    label, sessions, trials = space.partition(":")[0], [], inputs.trials.groupby("run")
-    with progress_bar("Checking images", len(runs)) as bar:
-        for (person, session), own in by_session(runs).items():
-            plans = [plan_run(scans[r], trials.get_group(r.key), inputs.designs, job.study.first_level) for r in own]
-            _check_together([plan.scan for plan in plans])
-            stems = fmriprep.without_events(scans[own[0]], inputs.found)
-            unmatched = [Exclusion(person, "participant", stem, "the image has no events file") for stem in stems]
-            sessions.append(Session(names.session_prefix(person, session, inputs.task, label), plans, unmatched))
-            bar.update(len(own))
-    return label, sessions
+    return space.partition(":")[0], sessions
 
 
 def _check_together(scans: list[Scan]) -> None:
@@ -90,7 +105,7 @@ def _check_together(scans: list[Scan]) -> None:
 
 
 def _check_times(inputs: Inputs, runs: list[BidsFile]) -> None:
-    designs, trials = inputs.job.study.first_level.designs, inputs.trials
+    designs, trials = inputs.job.study.first_level.designs, inputs.data.trials
     without_onsets = set(trials["run"][trials["onset"].isna()])
     if timeless := [run for run in runs if run.key in without_onsets]:
         raise DataError(f"{timeless[0].path}: the GLM needs onsets. Name their column as `onset` under [events].")

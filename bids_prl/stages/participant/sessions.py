@@ -5,19 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bids_prl.behavior.exclusions import Exclusion, announce
+from bids_prl.behavior.exclusions import announce
 from bids_prl.behavior.flags import Flag, above, announce_flags
 from bids_prl.config.designs import Design
 from bids_prl.config.study import FirstLevelOptions
 from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import StoredFit
+from bids_prl.derivatives.fits import CohortFit
 from bids_prl.derivatives.formats import map_files
+from bids_prl.derivatives.output import Output
+from bids_prl.derivatives.records import SessionRecord
 from bids_prl.errors import UserError, listed
 from bids_prl.glm.estimates import fixed_effects
 from bids_prl.glm.first_level.collinearity import HIGH_INFLATION
@@ -25,7 +26,7 @@ from bids_prl.glm.first_level.motion import MAX_JOLT, MAX_MOVED
 from bids_prl.glm.voxels import Voxels
 from bids_prl.stages.coverage import coverage_flags
 from bids_prl.stages.inputs import Inputs
-from bids_prl.stages.participant.plan import Session, stamp_of
+from bids_prl.stages.participant.plan import Session
 from bids_prl.stages.participant.run import RunResult, analyse_run
 from bids_prl.stages.participant.run_plan import RunPlan
 
@@ -35,30 +36,31 @@ Stamp = Mapping[str, Any]
 
 
 def analyse_sessions(
-    inputs: Inputs, fit: StoredFit, root: Path, sessions: Sequence[tuple[Session, str]]
+    inputs: Inputs, fit: CohortFit, sessions: Sequence[tuple[Session, SessionRecord]]
 ) -> dict[str, UserError]:
-    """Each session comes with its key. Returns the faults, by person."""
-    job, plans = inputs.job, [plan for session, _ in sessions for plan in session.runs]
-    trials = inputs.trials.groupby("run")
-
-    def task(plan: RunPlan) -> tuple[RunPlan, pd.DataFrame, Stamp]:
-        run = plan.scan.run
-        own, stored = trials.get_group(run.key).reset_index(drop=True), fit.table(names.trial_table(run.key))
-        return plan, own.join(stored[stored.columns.difference(own.columns)]), stamp_of(inputs, fit, run.participant_id)
-
-    analyse, memory = partial(_analyse, inputs.designs, job.study.first_level), max(plan.memory for plan in plans)
+    """Each session comes with the beginning of its record. Returns the faults, by person."""
+    job, tasks = inputs.job, []
+    for session, record in sessions:
+        own = pd.concat(map(inputs.trials_of, inputs.runs_of[session.participant_id]), ignore_index=True)
+        trials = own.join(fit.values_of(session.participant_id))
+        tasks += [(plan, trials[trials["run"] == plan.scan.run.key], _stamp(record)) for plan in session.runs]
+    analyse = partial(_analyse, inputs.designs, job.study.first_level)
     failures, records = {}, []
-    with closing(job.workers.map(analyse, list(map(task, plans)), "First level", memory)) as results:
-        for session, key in sessions:
+    with closing(job.workers.map(analyse, tasks, "First level", max(plan.memory for plan, _, _ in tasks))) as results:
+        for session, record in sessions:
             outcomes = list(islice(results, len(session.runs)))
             if errors := [outcome for outcome in outcomes if isinstance(outcome, UserError)]:
-                job.output.withdraw(names.glm_record(session.prefix))
+                job.output.withdraw(session.record_name)
                 failures[session.participant_id] = errors[0]
             else:
                 runs = [outcome for outcome in outcomes if isinstance(outcome, RunResult)]
-                records.append(_publish(inputs, session, key, runs, fit, root))
+                records.append(_publish(job.output, session, record, runs))
     _warn(records)
     return failures
+
+
+def _stamp(record: SessionRecord) -> Stamp:
+    return {"RegressorsHash": record.regressors_key, "SettingsHash": record.settings_key, "Model": record.model}
 
 
 def _analyse(
@@ -83,41 +85,33 @@ def _flags(person: str, runs: Sequence[RunResult]) -> Iterator[Flag]:
         yield from coverage_flags(Voxels(any_run, next(iter(covered.values())).affine), masks)
 
 
-def _publish(
-    inputs: Inputs, session: Session, key: str, runs: Sequence[RunResult], fit: StoredFit, root: Path
-) -> dict[str, Any]:
-    job, stamp = inputs.job, stamp_of(inputs, fit, session.participant_id)
+def _publish(output: Output, session: Session, record: SessionRecord, runs: Sequence[RunResult]) -> SessionRecord:
     files = {name: content for run in runs for name, content in run.files.items()}
-    dofs, sources = {}, [names.uri("fmriprep", path, root.absolute()) for path in session.sources]
+    dofs, sources = {}, [f"bids:fmriprep:{path}" for path in record.sources]
     for contrast in dict.fromkeys(name for run in runs for name in run.estimates):
         used = [run for run in runs if contrast in run.estimates]
         estimate = fixed_effects([run.estimates[contrast] for run in used])
         dofs[contrast] = int(np.max(estimate.dof))
-        metadata = {**stamp, "DegreesOfFreedom": dofs[contrast], "Runs": [run.summary["run"] for run in used]}
-        metadata["Sources"] = sources
+        about = {"DegreesOfFreedom": dofs[contrast], "Runs": [run.summary["run"] for run in used], "Sources": sources}
         for stat, values in (("effect", estimate.effect), ("variance", estimate.variance), ("z", estimate.z)):
-            files |= map_files(names.statmap(session.prefix, contrast, stat), values, estimate.voxels, metadata)
-    record = {
-        **stamp,
-        "Settings": job.study.first_level.model_dump(exclude={"exclude"}),
-        "Sources": [path.relative_to(root.absolute()).as_posix() for path in session.sources],
-        "Seed": fit.details["Seed"],
-        "DegreesOfFreedom": dofs,
-        "Runs": [run.summary for run in runs],
-        "Diagnostics": [row for run in runs for row in run.diagnostics],
-        "Task": vars(inputs.design_facts),
-        "Flags": list(map(vars, _flags(session.participant_id, runs))),
-        "Exclusions": [vars(each) for each in chain(session.exclusions, *(run.exclusions for run in runs))],
+            name = names.statmap(session.prefix, contrast, stat)
+            files |= map_files(name, values, estimate.voxels, {**_stamp(record), **about})
+    found = {
+        "degrees_of_freedom": dofs,
+        "runs": [run.summary for run in runs],
+        "diagnostics": [row for run in runs for row in run.diagnostics],
+        "flags": list(_flags(session.participant_id, runs)),
+        "exclusions": list(chain(record.exclusions, *(run.exclusions for run in runs))),
     }
-    job.output.publish(names.glm_record(session.prefix), key, files, record)
+    output.publish(session.record_name, record := record.model_copy(update=found), files)
     return record
 
 
-def _warn(records: list[dict[str, Any]]) -> None:
-    announce(Exclusion(**exclusion) for record in records for exclusion in record["Exclusions"])
-    announce_flags(Flag(**flag) for record in records for flag in record["Flags"])
+def _warn(records: list[SessionRecord]) -> None:
+    announce(exclusion for record in records for exclusion in record.exclusions)
+    announce_flags(flag for record in records for flag in record.flags)
     worst: dict[str, float] = {}
-    for row in (row for record in records for row in record["Diagnostics"] if row["kind"] == "contrast"):
+    for row in (row for record in records for row in record.diagnostics if row["kind"] == "contrast"):
         worst[row["name"]] = max(worst.get(row["name"], 0), row["vif"] or 0)
     if high := [f"{name} (up to {value:.1f})" for name, value in worst.items() if value > HIGH_INFLATION]:
         log.warning("Variance inflation is above %d, so these are estimated poorly: %s", HIGH_INFLATION, listed(high))

@@ -11,8 +11,9 @@ from bids_prl import __version__
 from bids_prl.dataset.layout import table_states
 from bids_prl.dataset.tables import read_json
 from bids_prl.derivatives import names
-from bids_prl.derivatives.fit_store import StoredFit
-from bids_prl.derivatives.formats import digest, json_bytes
+from bids_prl.derivatives.digests import digest
+from bids_prl.derivatives.fits import CohortFit
+from bids_prl.derivatives.formats import json_bytes
 from bids_prl.errors import UserError
 from bids_prl.stages.behavior.fit import given_fit
 from bids_prl.stages.inputs import Inputs, read_inputs
@@ -23,16 +24,16 @@ def signature_of(job: Job) -> str:
     """To be taken before the tables are read, so that it cannot vouch for a later change."""
     options = job.study.model_dump(include={"task", "events", "cohort", "fit", "behavior"})
     learners = []
-    if job.learner_files:
-        from bids_prl.fitting.learner_choice import load_learners, source_of
+    if job.own_learners:
+        from bids_prl.fitting.learner_choice import source_of
 
-        learners = [source_of(own, own.options or 2) for path in job.learner_files for own in load_learners(path)]
-    return digest(table_states(job.bids_dir), options, learners, job.engine, job.seed, __version__)
+        learners = [source_of(learner, learner.options or 2) for learner in job.own_learners]
+    return digest(table_states(job.source), options, learners, job.engine, job.seed, __version__)
 
 
-def note_fit(job: Job, signature: str, fit: StoredFit) -> None:
-    note = {"Signature": signature, "Task": fit.details["Task"], "FitHash": fit.details["FitHash"]}
-    job.output.write({names.fit_shortcut(note["Task"]): json_bytes(note)})
+def note_fit(job: Job, signature: str, fit: CohortFit) -> None:
+    note = {"Signature": signature, "Task": fit.record.task, "Key": fit.record.key}
+    job.output.write({names.fit_shortcut(fit.record.task): json_bytes(note)})
 
 
 def own_inputs(job: Job, signature: str) -> Inputs | None:
@@ -42,7 +43,8 @@ def own_inputs(job: Job, signature: str) -> Inputs | None:
             if (note := read_json(path)).get("Signature") == signature:
                 study = job.study.model_copy(update={"task": note["Task"]})
                 inputs = read_inputs(replace(job, study=study, fit_dir=job.output.root), whole_cohort=False)
-                fit = given_fit(inputs, job.output.root)
-                if fit.details["FitHash"] == note["FitHash"] and inputs.trial_hashes.keys() == set(job.participants):
+                assert inputs.given_fit
+                fit = given_fit(inputs, inputs.given_fit)
+                if fit.record.key == note.get("Key") and inputs.runs_of.keys() == set(job.participants):
                     return inputs
     return None

@@ -1,0 +1,119 @@
+"""What is derived from a study's fits: their ranking, and the trial-wise values of the regressors' model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.behavior.choices import encode_choices
+from bids_prl.behavior.exclusions import announce
+from bids_prl.config.study import FitOptions, Study
+from bids_prl.derivatives import names
+from bids_prl.derivatives.digests import digest
+from bids_prl.derivatives.fits import CohortFit, ModelFit, trials_member
+from bids_prl.derivatives.formats import Files, parse_table, table_files, tsv_text
+from bids_prl.derivatives.records import FitRecord
+from bids_prl.errors import UsageError
+from bids_prl.fitting.evidence.comparison import rank_models
+from bids_prl.fitting.trialwise import Regressors, value_names
+from bids_prl.learners import LEARNERS, Learner
+from bids_prl.stages.behavior.models import StudyModels
+
+_REVISION = 1
+
+
+def comparison_key(models: StudyModels) -> str:
+    inputs = models.inputs
+    settings = [inputs.job.study.model_dump(include={"events", "cohort", "fit"}), inputs.job.engine, inputs.job.seed]
+    return digest(list(models.keys.items()), inputs.data_key, settings, list(inputs.data.sources.values()), _REVISION)
+
+
+def compare_fits(models: StudyModels, fits: Mapping[str, ModelFit]) -> CohortFit:
+    inputs, options, key = models.inputs, models.options, comparison_key(models)
+    data, study = inputs.data, inputs.job.study
+    exclusions = [each for fit in fits.values() for each in fit.record.exclusions]
+    announce(exclusions)
+    ranking = rank_models([fit.record.score for fit in fits.values()], models.settings)
+    model = options.regressors or ranking.table["model"][0]
+    if options.pooling == "none" and not options.regressors and len(fits) > 1:
+        ranking.caveats.append('There are no trial tables yet: name their model under [fit], as regressors = "NAME".')
+        model = None
+    model = model if model and fits[model].record.usable else None
+    files = _comparison_files(data.task, ranking.table, model, key)
+    if ranking.pairs is not None:
+        files |= table_files(names.cohort_table(data.task, "pairs"), ranking.pairs, {"FitHash": key})
+    record = FitRecord(
+        key=key,
+        files=list(files),
+        task=data.task,
+        model=model,
+        fits=models.keys,
+        data_key=inputs.data_key,
+        choices=inputs.choice_digests,
+        factors=data.cohort.factors,
+        cells=data.cohort.cell_by_unit,
+        facts=data.facts,
+        caveats=ranking.caveats,
+        engine=inputs.job.engine,
+        seed=inputs.job.seed,
+        settings=Study(events=study.events, cohort=study.cohort, fit=study.fit),
+        exclusions=[*data.exclusions, *exclusions],
+        sources=list(dict.fromkeys(data.sources.values())),
+    )
+    trials = data.trials
+    if model:
+        learner = next(learner for learner in models.learners if learner.name == model)
+        trials = with_values(trials, fits[model], learner, options)
+    return CohortFit(record, files | _trial_members(trials), fits)
+
+
+def with_regressors_from(fit: CohortFit, model: str, own_learners: Sequence[Learner]) -> CohortFit:
+    """The same fits, with the values of another of their models."""
+    record, chosen = fit.record, fit.models[model]
+    learner = learner_of(chosen, record.settings.fit, own_learners)
+    if learner is None:
+        raise UsageError(f"The regressors of {model} need its equations. Give the same --learner as for the fit.")
+    trials = with_values(
+        fit.trials().drop(columns=fit.value_columns, errors="ignore"), chosen, learner, record.settings.fit
+    )
+    values = value_names(learner, learner.options or 2)
+    chosen = replace(
+        chosen,
+        record=chosen.record.model_copy(update={"values": values, "priors": list(map(vars, learner.parameters))}),
+    )
+    key, comparison = digest(record.key, model), parse_table(fit.members[names.cohort_table(record.task, "comparison")])
+    members = {**fit.members, **_comparison_files(record.task, comparison, model, key), **_trial_members(trials)}
+    settings = record.settings.model_copy(update={"fit": record.settings.fit.model_copy(update={"regressors": model})})
+    record = record.model_copy(update={"key": key, "model": model, "settings": settings})
+    return CohortFit(record, members, {**fit.models, model: chosen})
+
+
+def learner_of(fit: ModelFit, options: FitOptions, own_learners: Sequence[Learner] = ()) -> Learner | None:
+    """The equations of a stored fit, if they are at hand."""
+    learner = (LEARNERS | {learner.name: learner for learner in own_learners}).get(fit.record.model)
+    if learner is None or learner.parameter_names != list(fit.table("parameters")["parameter"].unique()):
+        return None
+    return learner.configured({prior["name"]: prior for prior in fit.record.priors}, options.constants)
+
+
+def with_values(trials: pd.DataFrame, fit: ModelFit, learner: Learner, options: FitOptions) -> pd.DataFrame:
+    """`trials` are all those that were fitted. Another job may have seen their people in another order."""
+    units, draws = fit.all_draws
+    choices = encode_choices(trials, options.reset, by_session="session" in units)
+    draws = draws[:, choices.units.merge(units.reset_index(names="unit"))["unit"]]
+    shared = None if fit.record.shared is None else np.array(fit.record.shared)
+    return trials.join(Regressors(learner, choices, draws, shared).table())
+
+
+def _comparison_files(task: str, table: pd.DataFrame, model: str | None, key: str) -> Files:
+    marked = table.assign(regressors=table["model"] == model)
+    return table_files(names.cohort_table(task, "comparison"), marked, {"FitHash": key})
+
+
+def _trial_members(trials: pd.DataFrame) -> Files:
+    header, *rows = tsv_text(trials).split("\n")
+    return {
+        trials_member(str(person)): "\n".join([header, *(rows[i] for i in own), ""]).encode()
+        for person, own in trials.groupby("participant_id", sort=False).indices.items()
+    }
