@@ -56,6 +56,7 @@ bench: bench-peers bench-sizes bench-scaling
 bench-peers: tools
 	$(BIN)/python -m benchmarks.first_level
 	$(BIN)/python -m benchmarks.group_level
+	$(BIN)/python -m benchmarks.libraries
 	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench
 	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench --engine stan --seeds 2
 

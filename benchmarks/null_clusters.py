@@ -117,10 +117,23 @@ def error_rates(case, settings, studies, iterations=200, label=None):
     return np.mean(rows, axis=0)
 
 
+def power_with_a_wild_person(settings, studies):
+    """A true mean of 0.7 standard deviations in the small volume, in one group of 20."""
+    rows = []
+    for seed in range(studies):
+        row = []
+        for case, options in settings:
+            study = null_study(case, np.random.default_rng([seed, len(CASES)]))
+            study[1].effects[BRAIN.take(SMALL_VOLUME.mask)] += 0.7
+            row += errs(study, "mean", options, 200, seed)
+        rows.append(row)
+    return np.mean(rows, axis=0)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=500)
-    parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES) + 1))
+    parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES) + 2))
     arguments = parser.parse_args()
     default, zuhlsdorff, lesage = (load_study(name).group for name in (None, "zuhlsdorff2023", "lesage2017"))
     low, high = np.divide(stats.binom.interval(0.95, arguments.studies, 0.05), arguments.studies)
@@ -138,6 +151,10 @@ if __name__ == "__main__":
                     arguments.studies,
                 )
                 print(f"| {case} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
+            elif number > len(CASES):
+                equal, wild = default.model_copy(update={"noisy": "flag"}), "one wild person among 20"
+                rates = power_with_a_wild_person([("one group of 20", default), (wild, default), (wild, equal)], 200)
+                print("Power: {:.0%} without a wild person, {:.0%} with one, {:.0%} with equal weights.".format(*rates))
             else:
                 (rate,) = error_rates(list(CASES)[5], [zuhlsdorff], arguments.studies, label="betaUnadjusted")
                 print(f"| the parameter, by the unadjusted test | | | {rate:.1%} | | |")

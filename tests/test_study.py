@@ -26,7 +26,8 @@ def test_the_manual_lists_every_option_as_the_code_defines_it():
         assert list(meanings(section)) == list(option_types(section))
 
 
-def test_the_manuals_python_runs():
+def test_the_manuals_python_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert (ROOT / "docs/forgetful.py").read_text() in (ROOT / "docs/models.md").read_text()
     (code,), scope = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL), {}
     exec(code, scope)

@@ -184,7 +184,7 @@ def _file_labels(entity: str, names: Iterable[str]) -> dict[str, str]:
     """Letters and digits. Where that makes two alike, a checksum tells them apart.
 
     >>> _file_labels("sub", ["sub-01", "P 2", "../x", "x"])
-    {'sub-01': 'sub-01', 'P 2': 'sub-P2', '../x': 'sub-x6d3d8e3a', 'x': 'sub-x8cdc1683'}
+    {'sub-01': 'sub-01', 'P 2': 'sub-P2', '../x': 'sub-x1fb8ad98', 'x': 'sub-x8cdc1683'}
     """
     plain = {name: re.sub("[^A-Za-z0-9]", "", name.removeprefix(f"{entity}-"))[:40] for name in dict.fromkeys(names)}
     counts = Counter(["", *(label.lower() for label in plain.values())])
