@@ -14,7 +14,7 @@ from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
 from bids_prl.stages.participant.level import run_participant
 from bids_prl.stages.participant.shortcut import note_fit, own_inputs, signature_of
-from bids_prl.stages.plan import Plan, check_model_names, plan_level
+from bids_prl.stages.plan import Plan, check_against_fit, plan_level
 from bids_prl.stages.reports import write_reports
 from bids_prl.stages.sweep import remove_empty_folders
 
@@ -38,8 +38,8 @@ def run_level(level: str, job: Job) -> str:
         fit = _fit(level, inputs, plan)
         if signature and inputs.whole_cohort:
             note_fit(job, signature, fit)
-        if level != "behavior":
-            check_model_names(level, inputs, fit)  # now that the winner is known
+        if level != "behavior" and not plan.fit:
+            check_against_fit(level, inputs, fit)
         if plan.fmriprep:
             run_participant(inputs, fit, plan.sessions)
         if level != "participant":

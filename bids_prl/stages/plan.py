@@ -47,7 +47,10 @@ def plan_level(level: str, inputs: Inputs) -> Plan:
     plan = _with_fit(level, inputs)
     if level == "behavior":
         return plan
-    check_model_names(level, inputs, plan.fit or plan.models)
+    if plan.fit:
+        check_against_fit(level, inputs, plan.fit)
+    elif plan.models:
+        _check_names(level, inputs, *plan.models.candidate_names())
     if level == "group":
         group = find_session_maps(inputs, plan.fit)
         plan = replace(plan, space=group.space, group=group)
@@ -65,11 +68,17 @@ def plan_level(level: str, inputs: Inputs) -> Plan:
     return plan
 
 
-def check_model_names(level: str, inputs: Inputs, source: "CohortFit | StudyModels | None") -> None:
-    """The parameters and values that the study names. Before the fit, they may be those of any model that could win."""
-    assert source
-    fit = source if isinstance(source, CohortFit) else None
-    parameters, values = (fit.winner.record.parameters, fit.winner.record.values) if fit else source.candidate_names()  # type: ignore[union-attr]
+def check_against_fit(level: str, inputs: Inputs, fit: CohortFit) -> None:
+    """The parameters and values that the study names must be those of the regressors' model."""
+    _check_names(level, inputs, fit.winner.record.parameters, fit.winner.record.values, fit)
+    needed = set(regressor_columns(inputs, fit)) & set(fit.value_columns)
+    if lacking := needed - set(fit.values_of(next(iter(inputs.runs_of)))):
+        raise DataError(f"The fit is from an earlier bids_prl, and has no {listed(lacking)}. Run `behavior` again.")
+
+
+def _check_names(
+    level: str, inputs: Inputs, parameters: list[str], values: list[str], fit: CohortFit | None = None
+) -> None:
     if level != "participant":
         parameter_names(inputs.job.study, parameters)
     designs = inputs.job.study.first_level.designs
@@ -79,11 +88,6 @@ def check_model_names(level: str, inputs: Inputs, source: "CohortFit | StudyMode
         if inputs.whole_cohort or not fit:
             raise
         check_regressors(designs, fit.trials(), values)  # others may have what these people lack
-    if fit and (
-        lacking := (set(regressor_columns(inputs, fit)) & set(fit.value_columns))
-        - set(fit.values_of(next(iter(inputs.runs_of))))
-    ):
-        raise DataError(f"The fit is from an earlier bids_prl, and has no {listed(lacking)}. Run `behavior` again.")
 
 
 def _with_fit(level: str, inputs: Inputs) -> Plan:
@@ -110,9 +114,9 @@ def _with_sessions(inputs: Inputs, plan: Plan) -> Plan:
     job.output.check([root])
     space, sessions = plan_sessions(inputs, root)
     stale = [s for s in sessions if not (fit and job.output.is_current(s.record_name, s.record(fit).key))]
-    with progress_bar("Checking images", len(stale)) as bar:
+    with progress_bar("Checking images", sum(len(session.scans) for session in stale)) as bar:
         for session in stale:
-            bar.update(bool(session.runs))
+            bar.update(len(session.runs))  # planning them checks them
     return replace(plan, space=space, fmriprep=root, sessions=tuple(sessions), stale=tuple(stale))
 
 
