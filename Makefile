@@ -11,7 +11,7 @@ endif
 
 .PHONY: demo test test-slow test-container test-install image lint tools chromium \
 	bench bench-peers bench-sizes bench-scaling calibrate calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real \
-	calibrate-real-bold
+	calibrate-real-bold calibrate-headlines
 
 demo: .venv/installed
 	$(BIN)/bids_prl_demo demo
@@ -70,7 +70,10 @@ bench-sizes: .venv/installed
 bench-scaling: .venv/installed
 	$(BIN)/python -m benchmarks.scaling cores volumes people study
 
-calibrate: calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real calibrate-real-bold
+calibrate: calibrate-headlines calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real calibrate-real-bold
+
+calibrate-headlines: .venv/installed
+	$(BIN)/python -m benchmarks.headlines
 
 calibrate-first-level: .venv/installed
 	$(BIN)/python -m benchmarks.null_first_level

@@ -80,7 +80,7 @@ def converges(size, folder, **settings):
 
 
 def gradient_microseconds(size, name):
-    problem = FitProblem(*read_frame(cohort(*size), DEFAULTS.events, DEFAULTS.cohort), FitSettings())
+    problem = FitProblem(*read_frame(cohort(*size), DEFAULTS), FitSettings())
     model = Hierarchy(Likelihood(LEARNERS[name], problem.choices), problem.cohort)
     density = model.log_density(model.terms.centring)
     point = model.starting_point(model.terms.centring, np.random.default_rng(0))

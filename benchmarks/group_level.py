@@ -17,6 +17,7 @@ from bids_prl.glm.group.fit import fit_group
 from bids_prl.glm.group.model import GroupModel
 from bids_prl.glm.voxels import Voxels
 from bids_prl.inference.correction import Correction, Noise, Search, p_values_for
+from bids_prl.inference.skew import skew_corrected_z
 from bids_prl.runtime.threads import single_threaded_blas
 
 PEOPLE = 56
@@ -42,7 +43,7 @@ def ours(paths, voxels, model, permutations):
         fit_group(model, read(paths, voxels), voxels),
         Search(voxels, 3.1, Correction(iterations=permutations)),
     )
-    return search.clusters(voxels.unmask(fit.estimate.z), p_values_for(fit, search, Noise(lambda: fit)))
+    return search.clusters(voxels.unmask(skew_corrected_z(fit)), p_values_for(fit, search, Noise(lambda: fit)))
 
 
 def nilearn(paths, mask, model, permutations):

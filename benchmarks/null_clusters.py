@@ -12,8 +12,9 @@ from bids_prl.config.study_file import load_study
 from bids_prl.glm.group.hypotheses import cell_means, families
 from bids_prl.glm.group.sample import Sample
 from bids_prl.glm.voxels import Voxels
-from bids_prl.inference.correction import Correction, Noise, Search, p_values_for
+from bids_prl.inference.correction import Noise
 from bids_prl.inference.smoothness import Autocorrelation
+from bids_prl.stages.group.statistics import Statistics
 
 SHAPE = (26, 30, 24)
 RADII = sum(((axis - (n - 1) / 2) / (n / 2)) ** 2 for axis, n in zip(np.indices(SHAPE), SHAPE, strict=True))
@@ -90,21 +91,14 @@ def errs(study, label, options, iterations, seed):
     family, test = next(
         (f, t) for f in families(cohort, parameters, unadjusted=True) for t in f.hypotheses if t.label == label
     )
-    maps, mixed = sample.by_person(family.weights), options.estimator == "mixed"
-
-    def fit(hypothesis):
-        people, model = hypothesis.model(cohort.by_person(), maps.names, mixed or options.variances == "pooled")
-        return maps.fit(people, model, BRAIN, mixed, options.noisy == "downweight")
-
-    how = Correction(options.correction, options.statistic, iterations, seed=seed)
-    searches = [Search(BRAIN, options.cluster_z, how)]
-    if options.small_volume:
-        searches.append(Search(SMALL_VOLUME, options.small_volume_z, how))
-    fitted, shared = fit(test), Noise(lambda: fit(cell_means(cohort.by_person())))
-    z = BRAIN.unmask(fitted.estimate.z)
-    return [
-        len(search.clusters(z, p_values_for(fitted, search, shared)).significant(0.05).table) > 0 for search in searches
-    ]
+    maps, options = sample.by_person(family.weights), options.model_copy(update={"permutations": iterations})
+    statistics = Statistics(options, cohort.by_person(), SMALL_VOLUME.mask if options.small_volume else None, seed)
+    searches, shared = (
+        statistics.searches(BRAIN),
+        Noise(lambda: statistics.fit(cell_means(statistics.people), maps, BRAIN)[1]),
+    )
+    tested = statistics.tested(*statistics.fit(test, maps, BRAIN), searches, shared)
+    return [len(tested.clusters(*search).significant(0.05).table) > 0 for search in searches.items()]
 
 
 def error_rates(case, settings, studies, iterations=200, label=None):
@@ -118,13 +112,13 @@ def error_rates(case, settings, studies, iterations=200, label=None):
 
 
 def power_with_a_wild_person(settings, studies):
-    """A true mean of 0.7 standard deviations in the small volume, in one group of 20."""
+    """A true mean of 0.4 standard deviations in the small volume, in one group of 20."""
     rows = []
     for seed in range(studies):
         row = []
         for case, options in settings:
             study = null_study(case, np.random.default_rng([seed, len(CASES)]))
-            study[1].effects[BRAIN.take(SMALL_VOLUME.mask)] += 0.7
+            study[1].effects[BRAIN.take(SMALL_VOLUME.mask)] += 0.4
             row += errs(study, "mean", options, 200, seed)
         rows.append(row)
     return np.mean(rows, axis=0)

@@ -19,6 +19,7 @@ from bids_prl.glm.group.model import GroupModel
 from bids_prl.glm.group.sample import People
 from bids_prl.glm.voxels import Voxels
 from bids_prl.inference.correction import Correction, Noise, Search, p_values_for
+from bids_prl.inference.skew import skew_corrected_z
 from bids_prl.runtime.threads import single_threaded_blas
 
 REGIONS = ["lVS", "vmPFC", "ACC", "lPut"]
@@ -95,7 +96,7 @@ def split_error_rate(source, smaller, splits, permutations=200):
             model = GroupModel(np.column_stack([rng.exponential(size=30), np.ones(30)]), np.array([1.0, 0]), group)
         fit = people.fit(people.names, model, voxels, mixed=False, downweight=True)
         search = Search(voxels, 3.1, Correction(iterations=permutations, seed=seed))
-        clusters = search.clusters(voxels.unmask(fit.estimate.z), p_values_for(fit, search, Noise(lambda: None)))
+        clusters = search.clusters(voxels.unmask(skew_corrected_z(fit)), p_values_for(fit, search, Noise(lambda: None)))
         errors += len(clusters.significant(0.05).table) > 0
     return errors / splits
 

@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -149,6 +148,11 @@ class Analysis:
         return self._table("comparison")
 
     @property
+    def findings(self) -> pd.DataFrame:
+        """Every test, headlines first."""
+        return self._table("findings")
+
+    @property
     def measures(self) -> pd.DataFrame:
         """Each session's conventional measures."""
         return self._table("measures")
@@ -198,7 +202,6 @@ def _loaded(
     record, fit = fit.record, ModelFit(fit.record, dict(fit.members))
     learner, prefix = learner_of(fit, options, learners), names.model_file(record.task, record.model, "")
     tables = {name[len(prefix) : -4]: parse_table(fit.members[name]) for name in record.files if name.endswith(".tsv")}
-    draws = fit.members.get(f"{prefix}posterior.nc")
 
     def with_own_values() -> pd.DataFrame:
         if learner is None or not record.usable:
@@ -217,14 +220,8 @@ def _loaded(
         _options=options,
         _choices=choices,
         _trials=with_own_values if trials is None else trials.copy,
-        _posterior=partial(_read_posterior, draws) if draws else None,
+        _posterior=partial(getattr, fit, "posterior") if f"{prefix}posterior.nc" in fit.members else None,
     )
-
-
-def _read_posterior(content: bytes) -> "xr.DataTree":
-    import xarray as xr
-
-    return xr.load_datatree(BytesIO(content), engine="h5netcdf")
 
 
 def _unpickled(content: bytes) -> Result:

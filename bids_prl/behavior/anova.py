@@ -10,15 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.linalg import orth
-from statsmodels.regression.linear_model import GLS
-from statsmodels.regression.mixed_linear_model import MixedLM
 
-from bids_prl.behavior.cohort import Cohort
+from bids_prl.behavior.cohort import Cohort, Variances
+from bids_prl.behavior.regression import PersonRegression
 from bids_prl.errors import listed
 
-_COLUMNS = ["measure", "term", "kind", "estimate", "F", "df1", "df2", "p", "participants", "note"]
+_COLUMNS = ["measure", "term", "kind", "estimate", "F", "df1", "df2", "p", "p_default", "participants", "note"]
 
 
 def summarise_by_cell(table: pd.DataFrame, columns: Sequence[str], cohort: Cohort) -> pd.DataFrame:
@@ -34,21 +32,30 @@ def summarise_by_cell(table: pd.DataFrame, columns: Sequence[str], cohort: Cohor
 
 
 def compare_cells(
-    table: pd.DataFrame, columns: Sequence[str], cohort: Cohort, order: pd.Series | None = None
+    table: pd.DataFrame,
+    columns: Sequence[str],
+    cohort: Cohort,
+    order: pd.Series | None = None,
+    variances: Variances = "separate",
 ) -> pd.DataFrame:
     """F tests of each column, with a random intercept where people have several rows.
 
     `table` has participant_id and perhaps session. `order` ranks each person's sessions, and its name names its test.
+
+    `p_default` is the larger of Welch's p and the pooled one. The pooled test errs where a small group varies more, and
+    Welch's where a small group happens to vary little, as it often does in a skewed measure such as a count.
     """
     rows = []
     for column in columns:
         values = table[column].astype(float).dropna()
         units = table.filter(["participant_id", "session"]).loc[values.index]
-        rows += [{"measure": column} | test for test in _tests(values, units, cohort, order)]
+        rows += [{"measure": column} | test for test in _tests(values, units, cohort, order, variances)]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _tests(values: pd.Series, units: pd.DataFrame, cohort: Cohort, order: pd.Series | None) -> Iterator[dict[str, Any]]:
+def _tests(
+    values: pd.Series, units: pd.DataFrame, cohort: Cohort, order: pd.Series | None, variances: Variances
+) -> Iterator[dict[str, Any]]:
     if values.nunique() < 2:
         yield {"note": "not tested: it does not vary"}
         return
@@ -70,28 +77,32 @@ def _tests(values: pd.Series, units: pd.DataFrame, cohort: Cohort, order: pd.Ser
         yield {"note": "not tested: there are too few people, or a covariate is confounded with the cells"}
         return
     scale = values.std()
-    fit = GLS(values.to_numpy() / scale, design, _covariance(values.to_numpy() / scale, design, person)).fit()
-    if fit.scale < 1e-20:
+    standard = values.to_numpy() / scale
+    fit = PersonRegression(standard, design, person, _variance_ratio(standard, design, person))
+    if fit.residuals @ fit.residuals < 1e-20 * len(values):
         yield {"note": "not tested: it does not vary within cells"}
         return
     if not terms and note:
         yield {"note": f"not tested: one cell is left {note}"}
+    group = rows.by_person().variance_groups("separate").cell
     for (term, kind), contrasts in terms.items():
         matrix = np.array(contrasts)
         basis = orth(matrix.T).T
         # A term that people's own sessions determine is tested against the variation within people.
         within = np.allclose(basis @ np.linalg.pinv(deviations, rtol=1e-8) @ deviations, basis, atol=1e-6)
-        statistic = float(fit.f_test(basis).fvalue)
+        tests = {"pooled": fit.pooled_test(basis, dofs[within]), "separate": fit.welch_test(basis, group)}
+        test = tests[variances]
         yield {
             "term": term,
             "kind": kind,
-            "estimate": scale * float(matrix[0] @ fit.params) if len(matrix) == 1 else np.nan,
-            "F": statistic,
+            "estimate": scale * float(matrix[0] @ fit.coefficients) if len(matrix) == 1 else np.nan,
+            "F": test.statistic,
             "df1": len(basis),
-            "df2": dofs[within],
-            "p": stats.f.sf(statistic, len(basis), dofs[within]),
+            "df2": test.dof,
+            "p": test.p,
+            "p_default": np.max([each.p for each in tests.values()]),
             "participants": people,
-            "note": note,
+            "note": note if np.isfinite(test.p) else "not tested: it does not vary within these cells",
         }
 
 
@@ -119,13 +130,15 @@ def _design(rows: Cohort, order: pd.Series | None) -> tuple[np.ndarray, dict[tup
     return design, terms
 
 
-def _covariance(values: np.ndarray, design: np.ndarray, person: np.ndarray) -> np.ndarray | None:
-    """Of the rows, up to a scale, by REML."""
+def _variance_ratio(values: np.ndarray, design: np.ndarray, person: np.ndarray) -> float:
+    """The variance between people over that within them, by REML."""
     if len(values) == person.max() + 1:
-        return None
+        return 0.0
+    from statsmodels.regression.mixed_linear_model import MixedLM  # slow to import
+
     with warnings.catch_warnings(action="ignore"):  # a variance at zero is an answer, not a failure
         try:
             ratio = MixedLM(values, design, person).fit(method="powell", xtol=1e-6, ftol=1e-10).cov_re_unscaled[0, 0]
         except np.linalg.LinAlgError:  # nothing varies within people
             ratio = np.inf
-    return np.eye(len(values)) + min(ratio, 1e8) * (person[:, None] == person)
+    return min(ratio, 1e8)

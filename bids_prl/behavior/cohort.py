@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, product
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ import pandas as pd
 from bids_prl.errors import DataError, listed
 
 EVERYONE = "all"
+
+Variances = Literal["separate", "pooled"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Cohort:
         rules = {name: "mean" if name in numeric else "first" for name in self.covariates}
         columns = {"participant_id": "first"} | dict.fromkeys(self.between, "first") | rules
         return Cohort(self.table.groupby(self.person).agg(columns), self.between, (), self.covariates)
+
+    def variance_groups(self, variances: Variances) -> "Cohort":
+        """The same rows, in cells that each have a variance of their own."""
+        return Cohort(self.table, self.between if variances == "separate" else ())
 
     @cached_property
     def cells(self) -> pd.DataFrame:

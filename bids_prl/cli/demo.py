@@ -49,7 +49,7 @@ def _run(arguments: argparse.Namespace) -> None:
         verdict = "MISSED" if not row.found else "found" if row.planted else "not planted"
         print(f"{verdict:<12}{row.effect:<{width}}  {row.result}")
     planted, others = findings[findings["planted"]], (~findings["planted"]).sum()
-    print(f"\nFound {planted['found'].sum()} of {len(planted)} planted effects, and {others} others.")
+    print(f"\nFound {planted['found'].sum()} of {len(planted)} planted effects, and {others} false headlines.")
     if others:
-        print("Each test has its own error rate, so among many tests some stray findings are to be expected.")
+        print("Each of the three families of tests gives a false headline in up to one study in twenty.")
     print(f"The report is {root / 'results/report.html'}")

@@ -17,7 +17,7 @@ _KEYWORDS = """array auto break complex continue data else export extern false f
 int jacobian lower matrix model multiplier offset ordered parameters print profile quantities real reject repeat return
 row_vector simplex static struct target then transformed true tuple typedef until upper var vector void while"""
 _OWN = """t T s choice outcome second logits same_stimulus same_side people units cells sequences trials cell person
-unit first last effects covariates columns centring"""
+unit first last effects covariates columns centring group groups"""
 _TAKEN = frozenset(f"{_KEYWORDS} {_OWN}".split())
 
 

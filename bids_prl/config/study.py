@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
+from bids_prl.behavior.cohort import Variances
 from bids_prl.behavior.schedule import Schedule, named_schedule
 from bids_prl.config.designs import Design
 from bids_prl.config.events import Events, Required
@@ -12,6 +13,10 @@ from bids_prl.config.types import Label, Section, Texts
 from bids_prl.errors import suggestion
 
 BUNDLED_ATLAS = "HarvardOxford"
+
+_ZUHLSDORFF = ("delta", "deltaStim", "dual", "dualStim", "dualSide", "dualStimSide", "ewa")
+# Names for several models, of which those that the task allows are fitted.
+MODEL_SETS = {"default": (*_ZUHLSDORFF, "fictitious", "dualFictitious", "hmm1", "hmm2"), "zuhlsdorff2023": _ZUHLSDORFF}
 
 
 def is_image_path(name: str) -> bool:
@@ -60,15 +65,17 @@ class FitOptions(Section):
     """Which learners are fitted, and how."""
 
     models: Texts = ()
-    """By default, every model of Zühlsdorff et al. that the columns allow. Those of `--learner` are always added."""
+    """Models, or the sets "default" and "zuhlsdorff2023" as far as the task allows. Those of `--learner` are added."""
     regressors: str | None = None
     """The model that gives the regressors. By default, the one with most evidence."""
     pooling: Literal["hierarchical", "none"] = "hierarchical"
     """People are drawn from their group's distribution, or each person and session is fitted alone."""
     scale: Literal["link", "natural"] = "link"
     """People vary on the logit or log scale, or on the natural one and are clipped to its bounds."""
+    variances: Variances = "separate"
+    """Each group has its own standard deviations, or all share them. Headlines always come from separate ones."""
     evidence: Literal["nested", "bridge"] = "nested"
-    """The estimate that ranks hierarchical fits. Both are reported."""
+    """The estimate that ranks hierarchical fits. Bridge sampling is run only when asked for."""
     objective: Literal["map", "ml", "lesage"] = "map"
     """Without pooling: maximum a posteriori, maximum likelihood, or Lesage's balance of stays and shifts."""
     erratic: Literal["flag", "exclude"] = "flag"
@@ -88,6 +95,11 @@ class FitOptions(Section):
     target_accept: float = Field(default=0.9, gt=0.5, lt=1)
     """The sampler's target acceptance rate at the first attempt."""
 
+    @property
+    def model_names(self) -> list[str]:
+        """With the members of a set in place of its name."""
+        return [model for name in self.models for model in MODEL_SETS.get(name, [name])]
+
     @model_validator(mode="after")
     def _consistent(self) -> "FitOptions":
         if self.pooling != "none" and self.objective != "map":
@@ -102,6 +114,8 @@ class BehaviorOptions(Section):
     """Correct choices in a row that show a stage was learned."""
     extra: Texts = ()
     """Numeric columns of sessions.tsv or participants.tsv, to test as the measures are."""
+    variances: Variances = "separate"
+    """Groups have their own variances, as in Welch's tests, or share one. Headlines must pass both tests."""
     demographics: Texts | None = None
     """Columns of participants.tsv to tabulate. By default: age, sex, gender, handedness, education, iq."""
     engagement: Literal["flag", "exclude"] = "flag"
@@ -195,10 +209,14 @@ class GroupOptions(Section):
 
     estimator: Literal["least squares", "mixed"] = "least squares"
     """Mixed effects weigh people by their first-level variances, as FSL's FLAME1 does."""
-    variances: Literal["separate", "pooled"] = "separate"
+    variances: Variances = "separate"
     """Under least squares, groups have their own variances, as in Welch's test, or share one."""
     correction: Literal["permutation", "random fields", "monte carlo"] = "permutation"
     """How clusters get family-wise p-values."""
+    primary: Texts = ()
+    """The tests that can give headlines, corrected together: a contrast for its usual ones, or "contrast:test"."""
+    skew: Literal["correct", "ignore"] = "correct"
+    """Under permutation, clusters are formed from a Z that allows for skewed effects."""
     statistic: Literal["extent", "mass"] = "extent"
     """A cluster's size. Mass, the sum of |Z| beyond the threshold, needs permutation."""
     cluster_z: float = Field(default=3.1, ge=1.5, le=7)
@@ -222,13 +240,25 @@ class GroupOptions(Section):
     unadjusted: bool = False
     """Also test each parameter's slope with groups ignored. A difference of groups then passes for a correlation."""
     conjunctions: dict[Label, dict[str, Literal[1, -1]]] | None = None
-    """By name, contrasts that must all show an effect, with their signs. By default, the strict prediction error."""
+    """By name, contrasts that must all show an effect, with their signs. By default, any strict prediction error."""
     atlases: Texts = (BUNDLED_ATLAS,)
     """Label images, or names in TemplateFlow. The first divides clusters into regions; the others name peaks."""
 
     @property
     def downweights(self) -> bool:
         return self.noisy == "downweight" and self.estimator != "mixed"
+
+    @property
+    def corrects_skew(self) -> bool:
+        return self.skew == "correct" and self.correction == "permutation"
+
+    @property
+    def for_headlines(self) -> "GroupOptions":
+        """These same options or, where their errors can far exceed alpha, the default's statistics in their place."""
+        if self.correction == "permutation" and self.variances == "separate":
+            return self
+        statistics = {"estimator", "variances", "correction", "skew", "noisy"}
+        return self.model_copy(update=GroupOptions().model_dump(include=statistics))
 
     @model_validator(mode="after")
     def _consistent(self) -> "GroupOptions":

@@ -1,92 +1,79 @@
 """The demo's results, held against what was planted."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bids_prl.demo.scenario import RADIUS, SPACE, TASK, Scenario
+from bids_prl.demo.scenario import RADIUS, TASK, Region, Scenario
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import parse_table
 
-Finding = tuple[str, str, bool, bool]  # what, its details, planted, found
+Row = tuple[str, str, bool, bool]  # what, its details, planted, found
 
 
 def compare_with_truth(results: Path, scenario: Scenario) -> pd.DataFrame:
-    """One row for each effect that was planted, found, or both.
+    """One row for each planted effect, and one for each headline that nothing planted explains.
 
-    Unless the scenario is exhaustive, a planted region also shows in related tests, and that is no stray finding.
+    A planted difference counts as found only as a headline, wherever its test can give one.
     """
-    rows = [*_behaviour(results, scenario), *_clusters(results, scenario)]
+    findings = _read(results, names.cohort_table(TASK, "findings"))
+    best = _read(results, names.cohort_table(TASK, "comparison"))["model"][0]
+    rows = [(f"{scenario.model} fits best", f"the best is {best}", True, best == scenario.model)]
+    rows += [*_parameters(findings, scenario), *_regions(findings, scenario)]
+    strays = (row for _, row in findings[findings["headline"]].iterrows() if not _is_explained(row, scenario))
+    rows += [(row["name"], _describe(row), False, True) for row in strays]
     return pd.DataFrame(rows, columns=["effect", "result", "planted", "found"])
 
 
-def _behaviour(results: Path, scenario: Scenario) -> Iterator[Finding]:
-    comparison = _read(results, names.cohort_table(TASK, "comparison"))
-    yield (
-        f"{scenario.model} fits best",
-        f"the best is {comparison['model'][0]}",
-        True,
-        comparison["model"][0] == scenario.model,
-    )
-    if "bic" in comparison:
-        tests = _read(results, names.cohort_table(TASK, "anova", scenario.model))
-        found = {
-            (t.measure, t.term): (np.sign(t.estimate) * (t.p < 0.05), f"{t.estimate:+.2f}, p = {t.p:.2g}")
-            for t in tests.itertuples()
-        }
-    else:
-        found = {
-            (d.parameter, d.comparison): (
-                (d.hdi95_low > 0) - (d.hdi95_high < 0),
-                f"{d.mean:+.2f}, 95% HDI {d.hdi95_low:+.2f} to {d.hdi95_high:+.2f}",
-            )
-            for d in _read(results, names.cohort_table(TASK, "differences", scenario.model)).itertuples()
-        }
-    for parameter, term, sign in scenario.differences:
-        direction, text = found.pop((parameter, term))
-        yield f"{parameter}: {term}", text, True, direction == sign
-    if scenario.exhaustive:
-        yield from (
-            (f"{parameter}: {term}", text, False, True) for (parameter, term), (sign, text) in found.items() if sign
-        )
+def _parameters(findings: pd.DataFrame, scenario: Scenario) -> Iterator[Row]:
+    for parameter, comparison, sign in scenario.differences:
+        rows = findings[findings["name"] == f"{parameter}: {comparison}"]
+        found = (rows["headline"] & (sign * rows["effect"] > 0)).any()
+        yield f"{parameter}: {comparison}", _describe(rows.iloc[0]) if len(rows) else "", True, found
 
 
-def _clusters(results: Path, scenario: Scenario) -> Iterator[Finding]:
-    prefix = names.group_prefix(TASK, SPACE)
-    missing = [(region, expected) for region in scenario.regions for expected in region.expected]
-    for row in _read(results, f"{prefix}_tests.tsv").query("clusters > 0").itertuples():
-        small = row.search == "small volume"
-        clusters = _read(results, names.table_of_test(prefix, row.contrast, row.test, "clusters", small))
-        title, explained = (
-            f"{row.contrast}, {row.test}{', small volume' if small else ''}",
-            np.zeros(len(clusters), bool),
+def _regions(findings: pd.DataFrame, scenario: Scenario) -> Iterator[Row]:
+    for region, expected in ((each, expected) for each in scenario.regions for expected in each.expected):
+        clusters = findings[
+            (findings["name"] == f"{expected.contrast}: {expected.test}") & (findings["search"] == expected.search)
+        ]
+        hits = clusters[_is_near(clusters, region, scenario) & (expected.sign * clusters["peak_z"] > 0)]
+        hits = hits[hits["headline"] | hits["p_fwe"].isna()]
+        title = f"{expected.contrast}, {expected.test}{', small volume' if expected.search == 'small volume' else ''}"
+        yield f"{title}: {region.name}", _describe(hits.iloc[0]) if len(hits) else "", True, len(hits) > 0
+
+
+def _is_explained(headline: pd.Series, scenario: Scenario) -> bool:
+    """Unless the scenario is exhaustive, a planted effect also shows in related tests."""
+    if headline["family"] == "brain":
+        own = headline["variable"], headline["comparison"], np.sign(headline["peak_z"])
+        return any(
+            _is_near(headline.to_frame().T, region, scenario)[0]
+            and (not scenario.exhaustive or own in [(each.contrast, each.test, each.sign) for each in region.expected])
+            for region in scenario.regions
         )
-        for region in scenario.regions:
-            near = (
-                np.linalg.norm(clusters[["x", "y", "z"]].to_numpy() - region.centre, axis=1)
-                <= RADIUS + (not scenario.exhaustive) * scenario.voxel_size
-            )
-            explained |= near & (not scenario.exhaustive)
-            for expected in region.expected:
-                hits = near & (expected.sign * clusters["peak_z"].to_numpy() > 0)
-                if (expected.contrast, expected.test, expected.search) == (
-                    row.contrast,
-                    row.test,
-                    row.search,
-                ) and hits.any():
-                    explained |= hits
-                    missing.remove((region, expected))
-                    yield f"{title}: {region.name}", _describe(clusters[hits].iloc[0]), True, True
-        yield from ((title, _describe(cluster), False, True) for _, cluster in clusters[~explained].iterrows())
-    yield from (
-        (f"{expected.contrast}, {expected.test}: {region.name}", "", True, False) for region, expected in missing
+    if headline["family"] == "measures":  # any parameter changes how people play, and none changes their speed
+        differing = [set(re.findall(r"\w+", comparison)) for _, comparison, _ in scenario.differences]
+        compared = set(re.findall(r"\w+", headline["comparison"])) - {"group"}
+        return headline["variable"] != "response_time" and any(compared <= levels for levels in differing)
+    own = headline["variable"], headline["comparison"], np.sign(headline["effect"])
+    return own in scenario.differences or (
+        not scenario.exhaustive and own[0] in [each[0] for each in scenario.differences]
     )
 
 
-def _describe(cluster: pd.Series) -> str:
-    return "Z = {peak_z:+.1f} at ({x:.0f}, {y:.0f}, {z:.0f}), {voxels:.0f} voxels, p = {p_fwe:.2g}".format(**cluster)
+def _is_near(peaks: pd.DataFrame, region: Region, scenario: Scenario) -> np.ndarray:
+    distances = np.linalg.norm(peaks[["x", "y", "z"]].to_numpy(float) - region.centre, axis=1)
+    return distances <= RADIUS + (0 if scenario.exhaustive else scenario.voxel_size)
+
+
+def _describe(finding: pd.Series) -> str:
+    cluster = "Z = {peak_z:+.1f} at ({x:.0f}, {y:.0f}, {z:.0f}), {voxels:.0f} voxels"
+    text = (cluster if finding["family"] == "brain" else "{effect:+.2f}").format(**finding)
+    return f"{text}, {finding['verdict']}, p = {finding['p_fwe' if finding['headline'] else 'p']:.2g}"
 
 
 def _read(results: Path, name: str) -> pd.DataFrame:

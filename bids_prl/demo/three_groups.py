@@ -78,5 +78,4 @@ SCENARIO = Scenario(
     differences=[("kappa_stim", "GD - HC", -1), ("kappa_stim", "CUD - GD", 1)],
     voxel_size=5,
     exhaustive=True,
-    seed=0,  # Each test has its own 5% error rate, so most seeds give a stray finding. This one gives none.
 )

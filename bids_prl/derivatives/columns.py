@@ -38,6 +38,7 @@ _CLUSTERS = {
     "mean_z": "Mean Z.",
     "mass": "The sum of |Z| beyond the cluster-forming threshold.",
     "p_fwe": "Family-wise p, for both signs together.",
+    "p_default": "The smallest p_fwe of the clusters that overlap it under the default's statistics; 1 without any.",
     "region": "The peak's region in the first atlas; n/a outside it, or without one.",
 }
 
@@ -102,8 +103,8 @@ _BY_KIND = {
         "method": "Which of the two estimates is log_evidence.",
         "nested": "Log marginal likelihood by nested importance sampling.",
         "nested_error": "Its Monte Carlo standard error.",
-        "bridge": "Log marginal likelihood by warp-III bridge sampling.",
-        "bridge_error": "Its Monte Carlo standard error. Above 0.3, distrust both.",
+        "bridge": "Log marginal likelihood by warp-III bridge sampling; n/a unless asked for, and reliable.",
+        "bridge_error": "Its Monte Carlo standard error. Above 0.3, the estimate is withheld.",
         "clipped": "For the parameter that is clipped most, the share of people's draws that a bound changed (0-1).",
         "bic": "The mean over people of their mean BIC. Lower is better.",
         "bic_error": "Its standard error over people.",
@@ -149,9 +150,11 @@ _BY_KIND = {
         "term": "What is tested.",
         "kind": "main effect, interaction, contrast (one part of either), covariate or order.",
         "estimate": "The contrast's value, where it has one degree of freedom.",
-        "F": "Wald F, from least squares or, where people have several sessions, a random-intercept model.",
+        "F": "Welch's F, or the ordinary one with pooled variances. It is from least squares or, "
+        "where people have several sessions, a random-intercept model.",
         "df1": "Numerator degrees of freedom.",
-        "df2": "Denominator degrees of freedom: between or within people, as the term is.",
+        "df2": "Denominator degrees of freedom: Welch's or, with pooled variances, those between or within people.",
+        "p_default": "The p that a headline is made from: the larger of Welch's and the pooled test's.",
         "participants": "People in the test.",
         "note": "Who was left out of the test, or why there is none.",
     },
@@ -193,7 +196,8 @@ _BY_KIND = {
     },
     "population": {
         "statistic": "mean: a cell's mean, on the natural scale. sd and session_sd: the spread of people and of their "
-        "sessions. slope: the effect of a covariate, per standard deviation if it is numeric. The last three are on "
+        "sessions, in the group named as cell or in all. "
+        "slope: the effect of a covariate, per standard deviation if it is numeric. The last three are on "
         "the scale on which people vary, which is logit, log or identity by default.",
         "covariate": "The covariate of a slope.",
     },
@@ -236,7 +240,36 @@ _BY_KIND = {
         "participants": "People in the test.",
         "clusters": "Clusters that survive correction.",
         "smallest_p_fwe": "The smallest family-wise p of any cluster; n/a where no voxel passes the threshold.",
+        "smallest_p_default": "The same under the default's statistics. Where the study's differ, those are run for "
+        "the primary tests and for any with a cluster.",
+        "primary": "Whether the test can give a headline, and is corrected together with the others that can.",
+        "could_pass": "False where there are too few people or permutations for any cluster to be significant.",
     },
+    "findings": {
+        "family": "parameters, measures or brain. Each is corrected as a whole.",
+        "name": "The variable and the comparison.",
+        "effect": "The difference or slope. For a cluster, its mean in percent signal change; selection inflates it.",
+        "headline": "Whether it survives correction over its family, and any check that it must pass.",
+        "variable": "The parameter, measure or first-level contrast.",
+        "comparison": "The groups, conditions or covariate. For the brain, the test as named in file names.",
+        "verdict": "headline; exploratory, where only its own test is significant; not significant; or could not be "
+        "tested, where no result could have been significant.",
+        "low": "The low end of a parameter's interval. Those of the family hold together with probability 0.95.",
+        "high": "Its high end.",
+        "p": "Two-sided, by the default's statistics, and not corrected for other tests. For a hierarchy it is a "
+        "posterior tail probability, and for a cluster it is corrected over the search.",
+        "p_fwe": "The same, corrected over the family; n/a for a brain test that is not primary.",
+        "p_configured": "As p, by the study's own statistics, where those differ from the default's.",
+        "holds_in_runners_up": "For a headline: whether it has the same sign and p < 0.05 in every close runner-up "
+        "that can say; n/a without one.",
+        "holds_without_flagged": "The same, without the flagged people; n/a without any, or with too few others.",
+        "holds_under_both": "The same, under both the cohort's and people's own regressors. It is checked for "
+        "differences in maps of a model's values, where learning differs too.",
+        "space": "The maps' space.",
+        "search": "whole brain or small volume.",
+        "note": "What the checks found, or why there is no test.",
+    }
+    | {name: _CLUSTERS[name] for name in ("cluster", "region", "x", "y", "z", "peak_z", "voxels")},
     "clusters": _CLUSTERS,
     "regions": _CLUSTERS | {"side": "left or right. Each row is the part of a cluster in one region, on one side."},
     "descriptions": {"desc_id": "A desc entity of this dataset.", "description": "What it marks."},

@@ -23,6 +23,7 @@ _FIXED_DESCS = {
     "trials": "One row a trial, with the values of the fitted learning model.",
     "thresholded": "A group map that is zero outside the clusters that survive correction.",
     "thresholdedSmallVolume": "The same, for correction within the small volume.",
+    "default": "By the default's statistics, where the study has others.",
     "smallVolume": "From correction within the small volume.",
 }
 

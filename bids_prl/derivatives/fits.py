@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
@@ -19,9 +20,14 @@ from bids_prl.derivatives.records import FitRecord, ModelRecord, Record
 from bids_prl.errors import DataError
 from bids_prl.runtime.atomic import write_atomically
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 CHOICE_COLUMNS = ["choice", "outcome", "side", "context"]  # all that learners see of a trial
 UNITS = "units.tsv"
+CLOSE_NATS = 5  # a Bayes factor of 150
 
+_MOST_RUNNERS_UP = 3
 _RECORD = "record.json"
 _EARLIER = ".earlier"
 
@@ -30,8 +36,8 @@ def draws_member(model: str) -> str:
     return f"draws/{model}.npy"
 
 
-def trials_member(participant_id: str) -> str:
-    return f"trials/{quote(participant_id, safe='')}.tsv"
+def trials_member(participant_id: str, runner_up: str | None = None) -> str:
+    return f"{f'values/{runner_up}' if runner_up else 'trials'}/{quote(participant_id, safe='')}.tsv"
 
 
 class Archive(Mapping[str, bytes]):
@@ -75,6 +81,13 @@ class ModelFit:
     def table(self, suffix: str) -> pd.DataFrame:
         return parse_table(self.members[names.cohort_table(self.record.task, suffix, self.record.model)])
 
+    @property
+    def posterior(self) -> "xr.DataTree":
+        import xarray as xr  # slow to import
+
+        content = self.members[names.model_file(self.record.task, self.record.model, "posterior.nc")]
+        return xr.load_datatree(BytesIO(content), engine="h5netcdf")
+
     @cached_property
     def all_draws(self) -> tuple[pd.DataFrame, np.ndarray]:
         """Every unit, and some draws of shape (draw, unit, parameter). They are NaN for a unit without an estimate."""
@@ -87,6 +100,18 @@ class ModelFit:
         units, draws = self.all_draws
         estimated = np.isfinite(draws[0]).all(axis=1)
         return units[estimated].reset_index(drop=True), draws[:, estimated].astype(np.float32).astype(float)
+
+    def parameters_behind(self, columns: Collection[str]) -> list[str]:
+        """Those on which these trial-wise values depend. A choice's probability depends on all."""
+        record = self.record
+        of_choice = any(column.endswith("_probability") for column in columns)
+        return record.parameters if of_choice or record.learning is None else record.learning
+
+    @cached_property
+    def differing(self) -> set[str]:
+        """The parameters with any difference of cells whose 95% HDI excludes zero."""
+        table = self.table("differences")
+        return set(table["parameter"][(table["hdi95_low"] > 0) | (table["hdi95_high"] < 0)])
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -124,7 +149,23 @@ class CohortFit:
     @property
     def ranking(self) -> list[str]:
         """The models, best first."""
-        return list(parse_table(self.members[names.cohort_table(self.record.task, "comparison")])["model"])
+        return list(self._table("comparison")["model"])
+
+    @cached_property
+    def runners_up(self) -> list[str]:
+        """The best few other models that are ahead of the regressors', or that it does not clearly beat."""
+        model, table = self.record.model, self._table("comparison").set_index("model")
+        if model is None or len(table) == 1:
+            return []
+        if "log_evidence" in table:
+            close = table.index[table["log_evidence"] > table["log_evidence"][model] - CLOSE_NATS]
+        else:
+            pairs = self._table("pairs")
+            close = table.index.drop(pairs["against"][(pairs["model"] == model) & (pairs["p"] < 0.05)])
+        return [name for name in close if name != model and self.models[name].record.usable][:_MOST_RUNNERS_UP]
+
+    def _table(self, suffix: str) -> pd.DataFrame:
+        return parse_table(self.members[names.cohort_table(self.record.task, suffix)])
 
     @property
     def value_columns(self) -> list[str]:
@@ -142,9 +183,9 @@ class CohortFit:
         """The results that are published."""
         return {name: part.members[name] for part in self.parts for name in part.record.files}
 
-    def values_of(self, participant_id: str) -> pd.DataFrame:
+    def values_of(self, participant_id: str, runner_up: str | None = None) -> pd.DataFrame:
         """One row for each of their trials."""
-        return parse_table(self.members[trials_member(participant_id)]).filter(self.value_columns)
+        return parse_table(self.members[trials_member(participant_id, runner_up)]).filter(self.value_columns)
 
     def trials(self) -> pd.DataFrame:
         """Everyone's, in the order in which they were fitted."""

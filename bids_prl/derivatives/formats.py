@@ -44,6 +44,10 @@ _TEXT_COLUMNS = [
     "covariate",
     "variable",
     "slope",
+    "name",
+    "note",
+    "region",
+    "space",
 ]
 
 
@@ -94,6 +98,11 @@ def map_files(name: str, values: np.ndarray, voxels: Voxels, metadata: Mapping[s
 
 def array_bytes(array: np.ndarray) -> bytes:
     np.save(buffer := BytesIO(), array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def arrays_bytes(arrays: Mapping[str, np.ndarray]) -> bytes:
+    np.savez(buffer := BytesIO(), allow_pickle=False, **arrays)
     return buffer.getvalue()
 
 

@@ -29,8 +29,10 @@ from bids_prl.derivatives.records import FitRecord, ModelRecord
 from bids_prl.runtime.atomic import one_at_a_time, write_atomically
 
 _DETAILS = "format1.json"
-_FIRST_LEVEL = {"spikes": False}  # what format 1's maps were made with, before there were options for it
-_GROUP = {"noisy": "flag"}
+# What format 1's results were made with, before there were options for it.
+_FIT = {"variances": "pooled"}
+_FIRST_LEVEL = {"spikes": False}
+_GROUP = {"noisy": "flag", "skew": "ignore"}
 
 
 def read_fit(root: Path, task: str, fit_hash: str) -> CohortFit | None:
@@ -60,7 +62,7 @@ def read_fit(root: Path, task: str, fit_hash: str) -> CohortFit | None:
         caveats=details["Caveats"],
         engine=details["Engine"],
         seed=details["Seed"],
-        settings=Study(**details["Settings"]),
+        settings=Study(**details["Settings"] | {"fit": details["Settings"]["fit"] | _FIT}),
         exclusions=details["Exclusions"],
         sources=details["Sources"],
     )
@@ -81,7 +83,8 @@ def had_these_groups(fit: CohortFit, data: StudyData) -> bool:
     cohort = data.cohort
     if set(fit.record.choices) != set(data.trials["participant_id"]) or fitted.cohort.covariates != cohort.covariates:
         return set(cohort.cells.index) <= set(fit.winner.table("population")["cell"])
-    roles, options = [cohort.between, cohort.within, cohort.covariates], fitted.fit.model_dump(exclude_defaults=True)
+    roles = [cohort.between, cohort.within, cohort.covariates]
+    options = fitted.fit.model_dump(exclude=set(_FIT), exclude_defaults=True)
     return details["InputsHash"] == digest(
         details["Trials"], tsv_text(cohort.table), roles, details["Exclusions"], options
     )

@@ -10,6 +10,7 @@ IGNORED_BY_VALIDATOR = [
     "*_desc-trials_events.*",
     "*_glm.json",
     "*_carpet.npy",
+    "*_alternatives.*",
     "figures",
     "models",
 ]
@@ -73,6 +74,19 @@ def glm_record(prefix: str) -> str:
 def glm_records(folders: str, task: str) -> str:
     """A pattern, for every space."""
     return f"{folders}/*task-{task}_space-*_glm.json"
+
+
+def alternatives(prefix: str, extension: str = "json") -> str:
+    return f"{prefix}_alternatives.{extension}"
+
+
+def alternatives_of_task(folders: str, task: str) -> str:
+    """A pattern, for every space."""
+    return alternatives(f"{folders}/*task-{task}_space-*")
+
+
+def small_volume_mask(prefix: str) -> str:
+    return f"{prefix}_desc-smallVolume_mask.nii.gz"
 
 
 def statmap(prefix: str, contrast: str, stat: str, test: str | None = None, desc: str | None = None) -> str:

@@ -12,6 +12,7 @@ from bids_prl.behavior.flags import Flag
 from bids_prl.behavior.task import TaskFacts
 from bids_prl.config.study import FirstLevelOptions, GroupOptions, Study
 from bids_prl.derivatives.formats import FORMAT_VERSION
+from bids_prl.findings.finding import Finding
 
 Row = dict[str, Any]  # of a table
 
@@ -41,6 +42,7 @@ class ModelRecord(Record):
     score: Row = {}  # its part in a comparison
     priors: list[Row] = []  # each parameter's name, family, prior and spread
     values: list[str] = []  # the trial-wise values that it gives
+    learning: list[str] | None = None  # the parameters that those depend on, where that is known
     shared: list[float] | None = None  # one parameter set for the whole cohort
     exclusions: list[Exclusion] = []
 
@@ -70,6 +72,12 @@ class FitRecord(Record):
     @property
     def model_key(self) -> str | None:
         return self.fits.get(self.model or "")
+
+
+class ChecksRecord(Record):
+    """What follows from a fit."""
+
+    findings: list[Finding] = []  # among the parameters and the measures
 
 
 class SessionRecord(Record):
@@ -112,5 +120,8 @@ class GroupRecord(Record):
     cohort_values: bool
     conjunctions: dict[str, dict[str, int]]
     resampled: list[str] = []
+    value_contrasts: list[str] = []  # that weigh a model's values
+    findings: list[Finding] | None = None  # before any check of the headlines
+    critical_sizes: dict[str, float] = {}  # that a cluster must exceed, in each test with a finding
     flags: list[Flag] = []
     exclusions: list[Exclusion]

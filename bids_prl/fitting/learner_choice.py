@@ -8,19 +8,21 @@ from typing import Any, Literal
 
 from bids_prl.behavior.choices import Choices
 from bids_prl.codegen.kernel import kernel_source
-from bids_prl.config.study import FitOptions
+from bids_prl.config.study import MODEL_SETS, FitOptions
 from bids_prl.errors import MissingInputError, UsageError, suggestion
 from bids_prl.fitting.engines.sampler import Sampling
 from bids_prl.fitting.likelihood import is_applicable, require_applicable
 from bids_prl.fitting.settings import FitSettings
-from bids_prl.learners import LEARNERS, USUAL, Learner, write_out
+from bids_prl.learners import LEARNERS, Learner, write_out
 
 _SYMBOLS = " Values here are symbols: use arithmetic and SymPy's functions, not `if`, math or NumPy."
 
 
 def settings_of(options: FitOptions, engine: Literal["nutpie", "stan"], seed: int) -> FitSettings:
     sampling = Sampling(options.chains, draws=options.draws, target_accept=options.target_accept, seed=seed)
-    shared = options.model_dump(include={"pooling", "reset", "scale", "evidence", "objective", "erratic", "max_draws"})
+    shared = options.model_dump(
+        include={"pooling", "reset", "scale", "variances", "evidence", "objective", "erratic", "max_draws"}
+    )
     return FitSettings(**shared, engine=engine, sampling=sampling)
 
 
@@ -67,15 +69,17 @@ def source_of(learner: Learner, options: int) -> str:
 def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner] = ()) -> list[Learner]:
     known = dict(LEARNERS)
     for learner in own:
-        if learner.name.lower() in map(str.lower, known):
+        if learner.name.lower() in map(str.lower, [*known, *MODEL_SETS]):
             raise UsageError(f"There is already a learner named {learner.name}. Give yours another name.")
         known[learner.name] = learner
-    named = [*options.models, *(learner.name for learner in own), *filter(None, [options.regressors])]
+    asked = options.models or ("default",)
+    named = [*(name for name in asked if name not in MODEL_SETS), *(learner.name for learner in own)]
+    named += filter(None, [options.regressors])
     for name in named:
         if name not in known:
             raise UsageError(f"There is no model named {name}. {suggestion(name, known)}")
         require_applicable(known[name], choices)
-    usual = [] if options.models else [name for name in USUAL if is_applicable(known[name], choices)]
+    usual = [name for each in asked for name in MODEL_SETS.get(each, ()) if is_applicable(known[name], choices)]
     chosen = [known[name] for name in dict.fromkeys([*usual, *named])]
     _check_names(options, known.values())
     _check_families(options, known.values())

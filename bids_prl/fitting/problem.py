@@ -10,8 +10,9 @@ from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.cohort import Cohort
 from bids_prl.codegen.kernel import kernel_source
 from bids_prl.errors import DataError, UsageError
-from bids_prl.fitting.hierarchy.fit import HierarchicalFit, fit_hierarchy
+from bids_prl.fitting.hierarchy.fit import HierarchicalFit, fit_hierarchy, sample_hierarchy
 from bids_prl.fitting.hierarchy.model import Hierarchy
+from bids_prl.fitting.hierarchy.posterior import Posterior
 from bids_prl.fitting.individual_fit import IndividualFit, fit_individuals
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.priors import prior_of
@@ -56,8 +57,17 @@ class FitProblem:
         return likelihood
 
     def fit(self, learner: Learner, threads: int = 1) -> Fit:
-        likelihood = self.likelihood(learner)
-        settings = replace(self.settings, sampling=replace(self.settings.sampling, threads=threads))
-        if settings.pooling == "none":
-            return fit_individuals(learner, self.choices, settings)
-        return fit_hierarchy(Hierarchy(likelihood, self.cohort, settings.scale), settings)
+        if self.settings.pooling == "none":
+            self.likelihood(learner)
+            return fit_individuals(learner, self.choices, self.settings)
+        return fit_hierarchy(self._hierarchy(learner), self._with_threads(threads))
+
+    def sample(self, learner: Learner, threads: int = 1) -> Posterior:
+        """A hierarchical fit without its evidence."""
+        return sample_hierarchy(self._hierarchy(learner), self._with_threads(threads))
+
+    def _hierarchy(self, learner: Learner) -> Hierarchy:
+        return Hierarchy(self.likelihood(learner), self.cohort, self.settings.scale, self.settings.variances)
+
+    def _with_threads(self, threads: int) -> FitSettings:
+        return replace(self.settings, sampling=replace(self.settings.sampling, threads=threads))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bids_prl.behavior.choices import Reset
+from bids_prl.behavior.cohort import Variances
 from bids_prl.fitting.engines.sampler import Sampling
 from bids_prl.fitting.hierarchy.model import Scale
 
@@ -15,6 +16,7 @@ class FitSettings:
     pooling: Literal["hierarchical", "none"] = "hierarchical"
     reset: Reset = "run"
     scale: Scale = "link"
+    variances: Variances = "separate"
     evidence: Literal["nested", "bridge"] = "nested"
     objective: Literal["map", "ml", "lesage"] = "map"
     erratic: Literal["flag", "exclude"] = "flag"

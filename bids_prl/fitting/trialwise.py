@@ -37,6 +37,14 @@ def value_names(learner: Learner, options: int) -> list[str]:
     return [*dict(write_out(learner, options).values), *PROBABILITIES]
 
 
+def learning_parameters(learner: Learner, options: int) -> list[str]:
+    """Those that shape a learner's own values, and not only how it chooses."""
+    equations = write_out(learner, options)
+    expressions = [*equations.initial, *equations.update, *dict(equations.values).values()]
+    pairs = zip(learner.parameter_names, equations.parameters, strict=True)
+    return [name for name, symbol in pairs if any(expression.has(symbol) for expression in expressions)]
+
+
 def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> pd.DataFrame:
     """Means over natural-scale draws of shape (draw, unit, parameter), indexed by position in the trial table.
 

@@ -18,10 +18,22 @@ class Clusters:
         table = self.table[self.table["p_fwe"] < alpha]
         return Clusters(table, np.where(np.isin(self.numbers, table.index), self.numbers, 0))
 
+    def overlapping(self, number: int, others: "Clusters") -> pd.Index:
+        """The clusters of another map of the same voxels that share one with this cluster, and have its sign."""
+        touched = others.table.loc[np.setdiff1d(others.numbers[self.numbers == number], 0)]
+        return touched.index[touched["peak_z"] * self.table["peak_z"][number] > 0]
 
-def find_clusters(z: np.ndarray, voxels: Voxels, lattice: Lattice, threshold: float) -> Clusters:
+    def p_in(self, number: int, others: "Clusters") -> float:
+        """The smallest p of those."""
+        return float(others.table["p_fwe"][self.overlapping(number, others)].to_numpy().min(initial=1))
+
+
+def find_clusters(
+    z: np.ndarray, voxels: Voxels, lattice: Lattice, threshold: float, plain_z: np.ndarray | None = None
+) -> Clusters:
     above = np.flatnonzero(np.abs(z) > threshold)
-    members = pd.DataFrame({"z": z[above], "height": np.abs(z[above])}, above).groupby(
+    excess, z = np.abs(z[above]) - threshold, z if plain_z is None else plain_z
+    members = pd.DataFrame({"z": z[above], "height": np.abs(z[above]), "excess": excess}, above).groupby(
         lattice.label(above, z[above] > 0)
     )
     peaks = members["height"].idxmax().to_numpy(int)
@@ -30,7 +42,7 @@ def find_clusters(z: np.ndarray, voxels: Voxels, lattice: Lattice, threshold: fl
         voxels=members.size().to_numpy(),
         volume=members.size().to_numpy() * voxels.volume,
         mean_z=members["z"].mean().to_numpy(),
-        mass=(members["height"].sum() - threshold * members.size()).to_numpy(),
+        mass=members["excess"].sum().to_numpy(),
     )
     order = np.lexsort([-table["peak_z"].abs(), -table["voxels"]])
     numbers = np.zeros(len(z), int)

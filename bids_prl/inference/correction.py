@@ -1,6 +1,6 @@
 """Family-wise p-values for the clusters of a group test, by any of the three methods."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Literal
@@ -12,7 +12,7 @@ from bids_prl.glm.voxels import Voxels
 from bids_prl.inference.clusters import Clusters, find_clusters
 from bids_prl.inference.lattice import Connectivity, Lattice
 from bids_prl.inference.monte_carlo import simulated_clusters
-from bids_prl.inference.permutation import largest_clusters, permutation_p, sign_flips
+from bids_prl.inference.permutation import FlipNull, largest_clusters, permutation_p, sign_flips
 from bids_prl.inference.random_fields import random_field_p
 from bids_prl.inference.smoothness import Autocorrelation, fit_autocorrelation, resel_size, roughness
 
@@ -44,11 +44,19 @@ class Search:
     def lattice(self) -> Lattice:
         return Lattice(self.voxels, self.correction.connectivity)
 
-    def clusters(self, z: np.ndarray, p_values: PValues) -> Clusters:
-        """Every cluster of a volume, with its p_fwe."""
-        found = find_clusters(self.voxels.take(z), self.voxels, self.lattice, self.z_threshold)
-        sizes = found.table["voxels" if self.correction.statistic == "extent" else "mass"].to_numpy()
+    def clusters(self, z: np.ndarray, p_values: PValues, plain_z: np.ndarray | None = None) -> Clusters:
+        """Every cluster of a volume, with its p_fwe. Peaks and means are those of `plain_z`, where `z` is corrected."""
+        plain = None if plain_z is None else self.voxels.take(plain_z)
+        found = find_clusters(self.voxels.take(z), self.voxels, self.lattice, self.z_threshold, plain)
+        sizes = self.sizes(found)
         return Clusters(found.table.assign(p_fwe=p_values(sizes) if len(sizes) else np.nan), found.numbers)
+
+    def sizes(self, clusters: Clusters) -> np.ndarray:
+        return clusters.table["voxels" if self.correction.statistic == "extent" else "mass"].to_numpy()
+
+    def places(self, voxels: Voxels) -> np.ndarray:
+        """Of the searched voxels, among these."""
+        return self.voxels.take(voxels.unmask(np.arange(len(voxels))))
 
 
 @dataclass
@@ -77,20 +85,25 @@ class Noise:
         return self._nulls[search]
 
 
-def p_values_for(fit: GroupFit, search: Search, noise: Noise) -> PValues:
+def p_values_for(fit: GroupFit, search: Search, noise: Noise, flips: Sequence[np.ndarray] | None = None) -> PValues:
     """The result holds on to no data. No null is computed for a map without clusters."""
     how, voxels = search.correction, fit.estimate.voxels
-    searched = search.voxels.take(voxels.unmask(np.arange(len(voxels))))
-    if np.abs(fit.estimate.z[searched]).max() < search.z_threshold - _ROUNDING:
+    if np.abs(fit.estimate.z[search.places(voxels)]).max() < search.z_threshold - _ROUNDING:
         return np.ones_like
     if how.method == "random fields":
         field = roughness(resel_size(fit.residuals, voxels), fit.subsets.model.dof)
         return partial(random_field_p, z_threshold=search.z_threshold, voxels=len(search.voxels), roughness=field)
     if how.method == "monte carlo":
         return partial(permutation_p, null=noise.null(search, fit))
-    flips = sign_flips(fit.values.shape[1], how.iterations, how.seed)
-    null = largest_clusters(fit, searched, search.lattice, search.z_threshold, flips, how.threads, how.statistic)
-    return partial(permutation_p, null=null)
+    return flip_null(fit, search, flips or list(sign_flips(fit.values.shape[1], how.iterations, how.seed)))
+
+
+def flip_null(fit: GroupFit, search: Search, flips: Sequence[np.ndarray]) -> FlipNull:
+    """`flips` are batches of shape (flip, person)."""
+    how, searched = search.correction, search.places(fit.estimate.voxels)
+    return FlipNull(
+        largest_clusters(fit, searched, search.lattice, search.z_threshold, flips, how.threads, how.statistic)
+    )
 
 
 def conjunction(signed_z: list[np.ndarray]) -> np.ndarray:

@@ -4,6 +4,7 @@ Each person keeps their own variance and their own gaps under a flip, so groups 
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -26,6 +27,25 @@ def sign_flips(people: int, count: int, seed: int) -> Iterator[np.ndarray]:
     rng = np.random.default_rng(seed)
     for first in range(0, count, _FLIPS_AT_ONCE):
         yield rng.choice(np.array([-1, 1], np.float32), (min(_FLIPS_AT_ONCE, count - first), people))
+
+
+def unchanged_flips(flips: Iterable[np.ndarray]) -> int:
+    """Those that turn everyone or nobody, and so repeat the observed clusters."""
+    return sum(int((np.ptp(batch, axis=1) == 0).sum()) for batch in flips)
+
+
+@dataclass(frozen=True)
+class FlipNull:
+    """Called with clusters' sizes, it gives their family-wise p."""
+
+    largest: np.ndarray  # (flip,)
+
+    def __call__(self, sizes: np.ndarray) -> np.ndarray:
+        return permutation_p(sizes, self.largest)
+
+    def critical_size(self, alpha: float) -> float:
+        """A larger cluster has p < alpha."""
+        return float(self.largest[self(np.nextafter(self.largest, np.inf)) < alpha].min(initial=self.largest.max()))
 
 
 def largest_clusters(

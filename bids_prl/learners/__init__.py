@@ -6,7 +6,4 @@ from bids_prl.learners.rules import biased, delta, ewa, fictitious, hmm
 
 LEARNERS = {learner.name: learner for family in (delta, ewa, biased, hmm, fictitious) for learner in family.LEARNERS}
 
-# The seven of Zühlsdorff et al., fitted where a study names none.
-USUAL = [learner.name for learner in (*delta.LEARNERS, *ewa.LEARNERS)]
-
-__all__ = ["LEARNERS", "USUAL", "Equations", "Learner", "Parameter", "Trial", "write_out"]
+__all__ = ["LEARNERS", "Equations", "Learner", "Parameter", "Trial", "write_out"]

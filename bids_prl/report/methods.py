@@ -14,7 +14,8 @@ from bids_prl.derivatives.results import Results
 _REFERENCES = {
     "Zühlsdorff et al. 2023": "Zühlsdorff K, Verdejo-Román J, Clark L, et al. (2023). Computational modeling of "
     "reinforcement learning and functional neuroimaging of probabilistic reversal dissociates compulsive behaviors in "
-    "Gambling and Cocaine Use Disorders.",
+    "Gambling and Cocaine Use Disorders. Published under another title in BJPsych Open 10 (2024), "
+    "doi:10.1192/bjo.2023.611.",
     "Lesage et al. 2017": "Lesage E, Aronson SE, Sutherland MT, et al. (2017). Neural signatures of cognitive "
     "flexibility and reward sensitivity following nicotinic receptor stimulation in dependent smokers. "
     "JAMA Psychiatry.",
@@ -38,6 +39,11 @@ _REFERENCES = {
     "activations using their spatial extent. Human Brain Mapping.",
     "Cox et al. 2017": "Cox RW, Chen G, Glen DR, et al. (2017). FMRI clustering in AFNI: false-positive rates redux. "
     "Brain Connectivity.",
+    "Holm 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of "
+    "Statistics.",
+    "Hall 1992": "Hall P (1992). On the removal of skewness by transformation. Journal of the Royal Statistical "
+    "Society B.",
+    "Westfall and Young 1993": "Westfall PH, Young SS (1993). Resampling-based multiple testing. Wiley.",
     "Nichols et al. 2005": "Nichols T, Brett M, Andersson J, et al. (2005). Valid conjunction inference with the "
     "minimum statistic. NeuroImage.",
 }
@@ -80,7 +86,7 @@ class Methods:
 
 def methods_text(study: Study, results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Methods:
     """Spaces that were analysed alike share their paragraphs."""
-    parts = [_behaviour(study, results, cohort), _models(results, comparison)]
+    parts = [_behaviour(study, results, cohort), _models(results, cohort, comparison)]
     parts += [part for group in results.groups.values() for part in (_first_level(group), _group_level(group, cohort))]
     return Methods(list(dict.fromkeys(" ".join(words) for words in parts)))
 
@@ -95,12 +101,14 @@ def _behaviour(study: Study, results: Results, cohort: Cohort) -> Iterator[str]:
         factors = f" by {_and(cohort.factors)}" if cohort.factors else ""
         adjusted = f", adjusting for {_and(cohort.covariates)}," if cohort.covariates else ""
         intercept = " that had a random intercept" if repeated else ""
-        yield f"They were tested{factors}{adjusted} with linear models{intercept}."
+        yield f"They were tested{factors}{adjusted} with linear models{intercept},"
+        yield f"with {study.behavior.variances} variances for groups. Headlines took the larger of Welch's and"
+        yield "the pooled p, corrected over all contrasts and measures (Holm 1979)."
     if study.behavior.engagement == "exclude":
         yield "Sessions that failed the engagement checks were excluded."
 
 
-def _models(results: Results, comparison: pd.DataFrame) -> Iterator[str]:
+def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Iterator[str]:
     record, options = results.fit.record, results.fit.record.settings.fit
     pooled, several = options.pooling != "none", len(comparison) > 1
     yield f"We fitted {_and(list(comparison['model']))}."
@@ -108,12 +116,17 @@ def _models(results: Results, comparison: pd.DataFrame) -> Iterator[str]:
     if pooled:
         draws = comparison["draws"] // options.chains
         yield "Fits were hierarchical (Zühlsdorff et al. 2023), with participants normal about their cell's mean on the"
-        yield f"{_WORDS[options.scale]}. Posteriors were sampled by NUTS (Hoffman and Gelman 2014) in"
+        yield f"{_WORDS[options.scale]}. Groups had {options.variances} standard deviations."
+        yield "Posteriors were sampled by NUTS (Hoffman and Gelman 2014) in"
         yield f"{_WORDS[record.engine]}, with {options.chains} chains of"
         yield f"{' to '.join(map(str, sorted({draws.min(), draws.max()})))} draws. Convergence required R-hat < 1.05,"
         yield "bulk ESS > 200 (Vehtari et al. 2021) and under 0.5% divergences;"
         yield f"{comparison['converged'].sum()} of {len(comparison)} fits met this."
         yield f"Marginal likelihoods were estimated by {_WORDS[comparison['method'][0]]}."
+        if cohort.factors or cohort.covariates:
+            yield "Headlines needed simultaneous 95% intervals, over all parameters and comparisons, to exclude zero."
+            if options.scale == "natural" or options.variances == "pooled":
+                yield "They came from a fit on the logit, log or identity scale, with separate standard deviations."
     else:
         yield f"Each session was fitted alone, by {_WORDS[options.objective]}, with ten starts of L-BFGS."
         if options.erratic == "exclude":
@@ -179,7 +192,14 @@ def _group_level(group: GroupRecord, cohort: Cohort) -> Iterator[str]:
         yield "Effects of conditions were tested on each participant's own contrast of sessions."
     yield f"Clusters were {options.connectivity}-connected voxels of one sign with |Z| > {options.cluster_z:g}."
     yield f"Their {options.statistic} was corrected by {correction}, at"
-    yield f"family-wise p < {options.alpha:g} for both signs together. There was no correction across tests."
+    yield f"family-wise p < {options.alpha:g} for both signs together."
+    if options.corrects_skew:
+        yield "Clusters were formed after allowing for the skewness pooled over the map (Hall 1992)."
+    if primary := dict.fromkeys(each.name for each in group.findings or () if each.p_fwe is not None):
+        yield f"Headlines were corrected across the primary tests ({'; '.join(primary)}) with the same flips"
+        yield "(Westfall and Young 1993). All other tests were exploratory."
+    if primary and options.for_headlines != options:
+        yield "Headlines came from least squares with separate variances and sign flips, run beside those tests."
     if group.small_volume:
         threshold = options.small_volume_z or options.cluster_z
         yield f"A small volume ({group.small_volume}) was also searched, at |Z| > {threshold:g}."

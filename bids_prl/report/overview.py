@@ -1,6 +1,5 @@
 """The study's page."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +20,7 @@ from bids_prl.derivatives.results import Results
 from bids_prl.errors import listed
 from bids_prl.glm.first_level.collinearity import HIGH_INFLATION
 from bids_prl.report import behavior_figures as figures
+from bids_prl.report.headlines import headline_families, misfit_advice
 from bids_prl.report.methods import methods_text
 from bids_prl.report.page import Page
 
@@ -35,11 +35,23 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
     options = results.fit.record.settings.fit
     tables = {
         name: results.cohort_table(name)
-        for name in ("measures", "flags", "exclusions", "demographics", "anova", "comparison", "pairs", "confusion")
+        for name in (
+            "measures",
+            "flags",
+            "exclusions",
+            "demographics",
+            "anova",
+            "comparison",
+            "pairs",
+            "confusion",
+            "findings",
+        )
     }
     own = ("population", "differences", "checks", "recovery", "recovered", "desc-agents_summary", "anova")
     tables |= {f"model_{name}".replace("-", "_"): results.cohort_table(name, model) if model else None for name in own}
     measures, comparison, order = tables["measures"], tables["comparison"], list(cohort.cells.index)
+    findings = tables["findings"]
+    assert findings is not None
     assert measures is not None
     assert comparison is not None
 
@@ -68,6 +80,7 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
     for name in {"measures", "parameters", "checks"} & drawings.keys() if len(cohort.factors) > 1 else ():
         drawings[name].supxlabel("/".join(cohort.factors), size=9)
     spaces = [_imaging(results, page, cohort, prefix, record) for prefix, record in results.groups.items()]
+    descriptions = {row.test: row.description for imaging in spaces for row in imaging["tests"].itertuples()}
     content = {
         "task": results.task,
         "model": model,
@@ -79,7 +92,8 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
         "tables": tables,
         "figures": {name: page.drawing(name, figure) for name, figure in drawings.items()},
         "spaces": spaces,
-        "findings": _findings(tables),
+        "families": list(headline_families(findings, descriptions)),
+        "misfit": misfit_advice(tables["model_checks"], model, list(comparison["model"])),
         "attention": [
             *results.fit.record.caveats,
             *_attention(tables),
@@ -97,21 +111,8 @@ def _with_cells(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     return rows.groupby(["participant_id", "cell"], as_index=False).mean(numeric_only=True)
 
 
-def _findings(tables: dict[str, Any]) -> dict[str, Any]:
-    """The tests that pass, and how many there were."""
-    differences, found = tables["model_differences"], {}
-    if differences is not None and len(differences):
-        effects = differences[differences["kind"] != "cells"] if (differences["kind"] != "cells").any() else differences
-        found["differences"] = effects[(effects["hdi95_low"] > 0) | (effects["hdi95_high"] < 0)], len(effects)
-    for name in ("anova", "model_anova"):
-        if tables[name] is not None and len(tests := tables[name].query("kind != 'contrast'").dropna(subset="p")):
-            factors = tests["term"].str.replace(re.compile(r" \(.*? - .*?\)(?= × |$)"), "", regex=True)
-            found[name] = tests.assign(term=factors)[tests["p"] < 0.05], len(tests)
-    return found
-
-
 def _attention(tables: dict[str, Any]) -> Iterator[str]:
-    exclusions, checks = tables["exclusions"], tables["model_checks"]
+    exclusions = tables["exclusions"]
     if len(people := exclusions["participant_id"].dropna().unique()):
         yield f"Left out in whole or in part (see Participants): {listed(people)}."
     if skipped := exclusions["participant_id"].isna().sum():
@@ -120,13 +121,11 @@ def _attention(tables: dict[str, Any]) -> Iterator[str]:
         yield f"{meaning} (see Participants): {listed(flagged['participant_id'].unique())}."
     if (clipped := tables["comparison"].get("clipped", pd.Series(0.0)).max()) > _MUCH_CLIPPING:
         yield f"Up to {clipped:.0%} of a parameter's draws were clipped to a bound. The link scale avoids that."
-    if checks is not None and (outside := ~checks["observed"].between(checks["low"], checks["high"])).mean() > 0.25:
-        yield f"The model misses {outside.sum()} of {len(checks)} predictive checks, so it fits behaviour only in part."
 
 
 def _imaging_notes(imaging: dict[str, Any]) -> Iterator[str]:
     if imaging["unequal"]:
-        yield "Groups of unequal size share one variance in the imaging tests. If theirs differ, errors far exceed 5%."
+        yield "Unequal groups share one variance in the imaging tests, whose errors can far exceed 5%. Go by p default."
     yield from _coverage_notes(imaging["coverage"], imaging["record"])
     if len(high := imaging["inflation"].query(f"largest > {HIGH_INFLATION}")["contrast"]):
         yield f"Estimated poorly, with variance inflation above {HIGH_INFLATION} in some runs: {listed(high)}."
@@ -164,7 +163,12 @@ def _imaging(results: Results, page: Page, cohort: Cohort, prefix: str, record: 
         for test in rows[rows["clusters"] > 0].to_dict("records"):
             shown.append(test | _test(results, page if drawn < _FIGURES_AT_MOST else None, prefix, space, test))
             drawn += 1
-        contrasts[contrast] = {"shown": shown, "empty": rows[rows["clusters"] == 0].to_dict("records")}
+        empty = [test for test in rows.to_dict("records") if not test["clusters"]]
+        contrasts[contrast] = {
+            "shown": shown,
+            "empty": [test for test in empty if test.get("could_pass", True)],
+            "hopeless": [test for test in empty if not test.get("could_pass", True)],
+        }
     inflation = diagnostics[diagnostics["kind"] == "contrast"].groupby("name", sort=False)["vif"]
     people = cohort.by_person()
     motion = _with_cells(runs, people).rename(

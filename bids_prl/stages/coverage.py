@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
+from nibabel.affines import voxel_sizes
 
 from bids_prl.behavior.flags import Flag, above
 from bids_prl.glm.group.quality import GAP_LIMIT, MISSING_SHARE_LIMIT, Gaps
@@ -11,6 +12,8 @@ from bids_prl.glm.voxels import Voxels
 from bids_prl.inference.anatomy import Atlas
 
 WHOLE_BRAIN = "whole brain"
+
+_SAMPLED_MM = 2.01  # a finer atlas costs time, and changes no share that matters
 
 
 def coverage_flags(expected: Voxels, masks: Iterable[tuple[str, str, np.ndarray]]) -> Iterator[Flag]:
@@ -26,9 +29,11 @@ def coverage_table(counts: np.ndarray, tested: Voxels, people: int, atlas: Atlas
     """`counts` is a volume of the people with data. A region's share beyond the images counts as not tested."""
     parts: Mapping[str, np.ndarray] = {WHOLE_BRAIN: (counts * tested.mask)[counts > 0]}
     if atlas:
-        regions = Voxels(atlas.labels > 0, atlas.affine)
+        step = max(1, int(_SAMPLED_MM / voxel_sizes(atlas.affine).max()))
+        labels = atlas.labels[::step, ::step, ::step]
+        regions = Voxels(labels > 0, atlas.affine @ np.diag([step, step, step, 1]))
         found = Atlas("", "", counts * tested.mask, tested.affine, {}).labels_at(regions.coordinates())
-        by_label = pd.Series(found).groupby(regions.take(atlas.labels))
+        by_label = pd.Series(found).groupby(regions.take(labels))
         parts = {**parts, **{atlas.names.get(label, str(label)): own.to_numpy() for label, own in by_label}}
     return pd.DataFrame(
         {

@@ -10,6 +10,7 @@ from bids_prl.dataset.trial_table import TrialTable
 from bids_prl.derivatives.fits import FitStore
 from bids_prl.errors import DataError, listed
 from bids_prl.glm.group.hypotheses import families
+from bids_prl.stages.group.plan import strict_test_obstacle
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
 from bids_prl.stages.plan import plan_level
@@ -62,6 +63,8 @@ def dry_run(level: str, job: Job, described: bool) -> Iterator[str]:
         tests = [test.label for family in families(inputs.data.cohort) for test in family.hypotheses]
         options = job.study.group
         yield f"  group       {options.estimator}, {options.correction}: {listed(tests, 12)}"
+        if obstacle := strict_test_obstacle(inputs):
+            yield f"              without the strict test of prediction error. {obstacle}"
         if options.parameters:
             yield f"              and the slopes of these parameters: {listed(options.parameters)}"
 

@@ -4,11 +4,12 @@ from bids_prl.behavior.exclusions import announce
 from bids_prl.derivatives import migration, names
 from bids_prl.derivatives.digests import digest
 from bids_prl.derivatives.fits import CohortFit
-from bids_prl.derivatives.records import Record
+from bids_prl.derivatives.records import ChecksRecord
 from bids_prl.derivatives.results import Results
 from bids_prl.runtime.threads import single_threaded_blas
 from bids_prl.stages.behavior.conventional import write_conventional
 from bids_prl.stages.behavior.fit import adopt_fit, make_fit
+from bids_prl.stages.findings.table import write_findings
 from bids_prl.stages.group.sessions import find_session_maps
 from bids_prl.stages.inputs import Inputs, read_inputs
 from bids_prl.stages.job import Job
@@ -18,7 +19,7 @@ from bids_prl.stages.plan import Plan, check_against_fit, plan_level
 from bids_prl.stages.reports import write_reports
 from bids_prl.stages.sweep import remove_empty_folders
 
-_CHECKS_REVISION = 1
+_CHECKS_REVISION = 2
 
 
 def run_level(level: str, job: Job) -> str:
@@ -43,14 +44,17 @@ def run_level(level: str, job: Job) -> str:
         if plan.fmriprep:
             run_participant(inputs, fit, plan.sessions)
         if level != "participant":
-            _check_models(inputs, fit, write_conventional(inputs.data, output))
+            _check_models(inputs, fit, write_conventional(inputs.data, output, job.study.behavior.variances))
         if level in ("group", "all"):
             from bids_prl.stages.group.level import run_group
 
             run_group(
                 inputs, fit, plan.group if plan.group and plan.fit else find_session_maps(inputs, fit, plan.sessions)
             )
-        write_reports(level, inputs, Results(output, fit))
+        results = Results(output, fit)
+        if level != "participant":
+            write_findings(inputs, results)
+        write_reports(level, inputs, results)
     if inputs.speaks_for_cohort(level) and not job.participants:
         remove_empty_folders(output)
         output.describe(designs)
@@ -70,8 +74,13 @@ def _fit(level: str, inputs: Inputs, plan: Plan) -> CohortFit:
 def _check_models(inputs: Inputs, fit: CohortFit, conventional_key: str) -> None:
     job, name = inputs.job, names.cohort_record(inputs.task, "checks")
     settings = job.study.model_dump(include={"simulation", "behavior"})
-    key = digest(fit.record.key, conventional_key, settings, job.seed, _CHECKS_REVISION)
+    key = digest(
+        fit.record.key, conventional_key, list(map(vars, inputs.data.flags)), settings, job.seed, _CHECKS_REVISION
+    )
     if not job.output.is_current(name, key):
         from bids_prl.stages.behavior.checks import model_check_files
+        from bids_prl.stages.findings.behavior import behavior_findings
 
-        job.output.publish(name, Record(key=key), model_check_files(inputs, fit))
+        job.output.publish(
+            name, ChecksRecord(key=key, findings=behavior_findings(inputs, fit)), model_check_files(inputs, fit)
+        )

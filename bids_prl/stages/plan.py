@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from bids_prl.behavior.choices import count_options
 from bids_prl.dataset.fmriprep import locate_fmriprep
 from bids_prl.dataset.images import read_mask
@@ -13,7 +15,7 @@ from bids_prl.errors import DataError, UsageError, listed
 from bids_prl.glm.first_level.regressors import check_regressors
 from bids_prl.runtime.progress import progress_bar
 from bids_prl.stages.behavior.fit import existing_fit, given_fit, planned_fit, require_named_model
-from bids_prl.stages.group.plan import Anatomy, conjunctions_of, parameter_names, require_two_people
+from bids_prl.stages.group.plan import Anatomy, conjunctions_of, planned_tests, primary_tests, require_two_people
 from bids_prl.stages.group.sessions import GroupInputs, find_session_maps
 from bids_prl.stages.inputs import Inputs
 from bids_prl.stages.participant.keys import regressor_columns
@@ -80,7 +82,8 @@ def _check_names(
     level: str, inputs: Inputs, parameters: list[str], values: list[str], fit: CohortFit | None = None
 ) -> None:
     if level != "participant":
-        parameter_names(inputs.job.study, parameters)
+        nobody = pd.DataFrame(columns=["participant_id", *dict.fromkeys(parameters)], dtype=float)
+        primary_tests(inputs, planned_tests(inputs.data.cohort, inputs.job.study.group, nobody))
     designs = inputs.job.study.first_level.designs
     try:
         check_regressors(designs, inputs.data.trials, values)
@@ -113,7 +116,7 @@ def _with_sessions(inputs: Inputs, plan: Plan) -> Plan:
     root = locate_fmriprep(job.source, job.derivatives)
     job.output.check([root])
     space, sessions = plan_sessions(inputs, root)
-    stale = [s for s in sessions if not (fit and job.output.is_current(s.record_name, s.record(fit).key))]
+    stale = [s for s in sessions if not (fit and s.is_current(s.record(fit), fit))]
     with progress_bar("Checking images", sum(len(session.scans) for session in stale)) as bar:
         for session in stale:
             bar.update(len(session.runs))  # planning them checks them

@@ -12,6 +12,7 @@ from bids_prl.derivatives.records import GroupRecord, Record, SessionRecord
 from bids_prl.derivatives.results import published_fit
 from bids_prl.errors import listed
 from bids_prl.stages.inputs import Inputs
+from bids_prl.stages.participant.alternatives import alternatives_key
 from bids_prl.stages.participant.keys import regressors_key
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,10 @@ def sweep(level: str, inputs: Inputs, fit: CohortFit, published: bool = False) -
         log.info("Removing outdated maps: %s", listed(dict.fromkeys(name.partition("/")[0] for name in outdated)))
         withdraw_what_follows(output, task, dict.fromkeys(outdated))
         for name in outdated:
+            output.withdraw(name)
+    for name in (name for folder in folders for name in output.record_names(names.alternatives_of_task(folder, task))):
+        maps = output.record(names.glm_record(name.removesuffix(names.alternatives(""))), SessionRecord)
+        if not (maps and output.is_current(name, alternatives_key(fit, maps) or "")):
             output.withdraw(name)
     if published:
         _sweep_for_fit(inputs, fit, whole)
@@ -108,6 +113,11 @@ def _withdraw_cohort_tables(output: Output, task: str) -> None:
         output.withdraw(names.cohort_record(task, step))
 
 
-def withdraw_overview(output: Output, task: str) -> None:
+def withdraw_findings(output: Output, task: str) -> None:
     output.withdraw(names.page_record("report", task))
+    output.withdraw(names.cohort_record(task, "headlines"))
+
+
+def withdraw_overview(output: Output, task: str) -> None:
+    withdraw_findings(output, task)
     output.withdraw(names.cohort_record(task, "notes"))

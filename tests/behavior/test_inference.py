@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import AnovaRM, anova_lm
+from statsmodels.stats.oneway import anova_oneway
 
 from bids_prl.behavior.anova import compare_cells, summarise_by_cell
 from bids_prl.behavior.cohort import Cohort
@@ -23,7 +24,9 @@ def test_one_row_a_person_gives_the_ancova():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"participant_id": range(30), "group": np.repeat(list("abc"), [8, 10, 12])})
     table = table.assign(age=rng.normal(40, 9, 30), y=rng.normal(size=30))
-    ours = compare_cells(table, ["y"], Cohort(table, ("group",), covariates=("age",))).set_index("term")
+    ours = compare_cells(table, ["y"], Cohort(table, ("group",), covariates=("age",)), variances="pooled").set_index(
+        "term"
+    )
     peer = ols("y ~ group + age", table).fit()
     np.testing.assert_allclose(ours.loc[["group", "age"], "p"], anova_lm(peer, typ=2)["PR(>F)"][:2])
     assert ours["estimate"]["group (a - b)"] == pytest.approx(-peer.params["group[T.b]"])
@@ -38,12 +41,34 @@ def test_a_balanced_crossover_gives_the_repeated_measures_anova():
     )
 
 
-def test_groups_are_tested_between_people_and_their_interactions_within():
+def test_groups_have_their_own_variances_as_in_welchs_tests():
+    rng = np.random.default_rng(0)
+    group = np.repeat(list("abc"), [8, 10, 22])
+    table = pd.DataFrame({"participant_id": range(40), "group": group, "y": rng.normal(0, 1 + 2 * (group == "a"))})
+    ours = compare_cells(table, ["y"], Cohort(table, ("group",))).set_index("term")
+    samples = [table["y"][group == name] for name in "abc"]
+    peer, pair = anova_oneway(samples, use_var="unequal"), stats.ttest_ind(samples[0], samples[2], equal_var=False)
+    np.testing.assert_allclose(ours.loc["group", ["F", "df2", "p"]].tolist(), [peer.statistic, peer.df[1], peer.pvalue])
+    np.testing.assert_allclose(ours.loc["group (a - c)", ["df2", "p"]].tolist(), [pair.df, pair.pvalue])
+    assert ours["p_default"]["group"] == pytest.approx(max(peer.pvalue, stats.f_oneway(*samples).pvalue))
+
+
+def test_a_covariate_gets_the_standard_error_that_is_robust_to_unequal_variances():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"participant_id": range(30), "group": np.repeat(list("ab"), [8, 22])})
+    table = table.assign(age=rng.normal(40, 9, 30), y=rng.normal(size=30))
+    ours = compare_cells(table, ["y"], Cohort(table, ("group",), covariates=("age",)))
+    np.testing.assert_allclose(ours["F"], ols("y ~ group + age", table).fit(cov_type="HC2").tvalues[1:] ** 2)
+
+
+@pytest.mark.parametrize("variances", ["separate", "pooled"])
+def test_groups_are_tested_between_people_and_their_interactions_within(variances):
     table = crossover().query("patch == 0")
-    ours = compare_cells(table, ["y"], Cohort(table, ("group",), ("pill",))).set_index("term")["p"]
+    ours = compare_cells(table, ["y"], Cohort(table, ("group",), ("pill",)), variances=variances).set_index("term")["p"]
     wide = table.pivot(index=["group", "participant_id"], columns="pill", values="y")
     for term, values in (("group (x - y)", wide[0] + wide[1]), ("group (x - y) × pill (0 - 1)", wide[0] - wide[1])):
-        assert ours[term] == pytest.approx(stats.ttest_ind(values["x"], values["y"]).pvalue, rel=1e-3)
+        peer = stats.ttest_ind(values["x"], values["y"], equal_var=variances == "pooled")
+        assert ours[term] == pytest.approx(peer.pvalue, rel=1e-3)
 
 
 def test_order_missing_sessions_and_awkward_names():
@@ -61,7 +86,7 @@ def test_what_cannot_be_tested_says_why():
     cohort = Cohort(table, ("group",))
     tests = compare_cells(table, ["y", "flat"], cohort)
     assert tests["note"].tolist() == ["without t, alone in a cell", "not tested: it does not vary"]
-    assert tests["p"][0] == pytest.approx(stats.ttest_ind([1, 2], [4, 6]).pvalue)
+    assert tests["p"][0] == pytest.approx(stats.ttest_ind([1, 2], [4, 6], equal_var=False).pvalue)
     assert summarise_by_cell(table, ["y"], cohort).fillna(-1).to_numpy().tolist() == [
         ["y", "a", 2, 1.5, 0.5],
         ["y", "b", 2, 5, 1],

@@ -18,7 +18,7 @@ def plain_density(model, point, w):
     """The model as written on paper, in SciPy's distributions."""
     cells, design, person = len(model.cohort.cells), model.cohort.design, model.cohort.person
     means, slopes, log_sd, people, sessions = np.split(
-        point, np.cumsum([cells, design.shape[1] - cells, model.levels, person.max() + 1])
+        point, np.cumsum([cells, design.shape[1] - cells, len(w), person.max() + 1])
     )
     (alpha, beta, kappa), sd = natural(means).T, np.exp(log_sd)
     total = np.sum(stats.beta.logpdf(alpha, 1.2, 1.2) + np.log(alpha * (1 - alpha)))
@@ -26,6 +26,9 @@ def plain_density(model, point, w):
     total += stats.norm.logpdf(slopes).sum() + np.sum(stats.halfnorm.logpdf(sd) + log_sd)
     predicted = design @ np.vstack([natural(means) if model.scale == "natural" else means, slopes])
     centre = np.array([predicted[person == i].mean(axis=0) for i in range(len(people))])
+    group = model.cohort.table["group"].to_numpy(int) * (model.variances == "separate")
+    rows = [group[np.unique(person, return_index=True)[1]], len(w) // 2 + group][: model.levels]
+    w, sd = [w[each] for each in rows], [sd[each] for each in rows]
     total += stats.norm.logpdf(people, w[0] * centre, sd[0] ** w[0]).sum()
     effects = predicted + (sd[0] ** (1 - w[0]) * (people - w[0] * centre))[person]
     if model.levels == 2:
@@ -35,16 +38,16 @@ def plain_density(model, point, w):
     return total + model.likelihood(clipped if model.scale == "natural" else natural(effects)).sum()
 
 
-@pytest.mark.parametrize("scale", ["link", "natural"])
+@pytest.mark.parametrize(("scale", "variances"), [("link", "separate"), ("natural", "separate"), ("link", "pooled")])
 @pytest.mark.parametrize("within", [(), ("session",)])
-def test_density_is_normalised_and_its_gradient_right(within, scale):
+def test_density_is_normalised_and_its_gradient_right(within, scale, variances):
     rng = np.random.default_rng(0)
     trials = random_trials(rng, people=6, sessions=3).query("participant_id != 'sub-1' or session != 'ses-0'")
     number = trials["participant_id"].str[-1].astype(int)
     trials = trials.assign(group=(number % 2).astype(str), age=number**2, sex=np.where(number < 2, "f", "m"))
-    model = hierarchy(LEARNER, trials, ("group",), within, ("age", "sex"), scale)
+    model = hierarchy(LEARNER, trials, ("group",), within, ("age", "sex"), scale, variances)
     for _ in range(3):
-        centring, point = rng.random((model.levels, 3)), rng.normal(0, 0.5, model.shape)
+        centring, point = rng.random(model.terms.centring.shape), rng.normal(0, 0.5, model.shape)
         density = model.log_density(centring)
         value, gradient = density(point)
         assert value == pytest.approx(plain_density(model, point, centring), rel=1e-11)

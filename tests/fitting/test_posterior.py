@@ -52,7 +52,19 @@ def test_evidence_and_left_out_scores_match_numerical_integration(small, quadrat
     evidence = nested_evidence(small)
     assert evidence.error < 0.05
     assert evidence.log_evidence == pytest.approx(logsumexp(joint), abs=3 * evidence.error)
-    np.testing.assert_allclose(evidence.left_out, logsumexp(joint) - logsumexp(joint - people, axis=(1, 2)), atol=0.2)
+    # One estimate for the person who is far from the others scatters by 0.2 nat.
+    left_out = -logsumexp([-nested_evidence(small, seed).left_out for seed in range(16)], axis=0, b=1 / 16)
+    np.testing.assert_allclose(left_out, logsumexp(joint) - logsumexp(joint - people, axis=(1, 2)), atol=0.2)
+
+
+def test_evidence_with_a_spread_for_each_group_matches_numerical_integration(quadrature):
+    _, prior, people = quadrature
+    trials = played(ONE_PARAMETER, [[1.0], [3], [5], [9]], 30)
+    model = hierarchy(ONE_PARAMETER, trials.assign(group=trials["player"].isin([0, 3])), ("group",))
+    evidence = nested_evidence(sample_posterior(model, Sampling()))
+    expected = sum(logsumexp(prior + people[group].sum(axis=0)) for group in ([0, 3], [1, 2]))
+    assert evidence.error < 0.05
+    assert evidence.log_evidence == pytest.approx(expected, abs=3 * evidence.error)
 
 
 def test_bridge_sampling_matches_numerical_integration(small, quadrature):
@@ -65,7 +77,8 @@ def test_bridge_sampling_matches_numerical_integration(small, quadrature):
 def test_the_estimators_agree_with_sessions_of_which_one_is_missing():
     table = played(LEARNERS["delta"], np.random.default_rng(0).uniform([0.2, 2], [0.7, 6], (18, 2)), 80)
     table = table.assign(participant_id=table["player"] // 3, session=table["player"] % 3).query("player != 4")
-    posterior = sample_posterior(hierarchy(LEARNERS["delta"], table, within=("session",)), Sampling())
+    table = table.assign(group=table["participant_id"] % 2)
+    posterior = sample_posterior(hierarchy(LEARNERS["delta"], table, ("group",), ("session",)), Sampling())
     nested, (bridge, error) = nested_evidence(posterior), bridge_evidence(posterior)
     assert max(nested.error, error) < 0.1
     assert bridge == pytest.approx(nested.log_evidence, abs=3 * np.hypot(nested.error, error))
@@ -78,6 +91,7 @@ def test_unreliable_bridge_sampling_does_not_rank():
     ]
     ranking = rank_models(scores, FitSettings(evidence="bridge"))
     assert ranking.table["probability"].tolist() == pytest.approx([0.6225, 0.3775], abs=1e-4)
+    assert ranking.table["bridge"].isna().tolist() == [True, False]
     assert "unreliable for a" in ranking.caveats[0]
     assert "cannot be told apart" in ranking.caveats[1]
 

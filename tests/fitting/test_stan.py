@@ -43,7 +43,7 @@ def test_log_densities_and_gradients_agree(name):
     model = hierarchy(learner, trials.assign(group=(number % 2).astype(str), age=number), ("group",), **variant)
     program = compile_program(model)
     for _ in range(3):
-        centring, point = rng.random((model.levels, model.shape[1])), rng.normal(0, 0.7, model.shape)
+        centring, point = rng.random(model.terms.centring.shape), rng.normal(0, 0.7, model.shape)
         value, gradient = model.log_density(centring)(point)
         stan = program.log_prob(stan_variables(model, point), stan_data(model, centring), sig_figs=16).to_numpy()[0]
         assert stan[0] == pytest.approx(value, rel=1e-10)
@@ -53,8 +53,11 @@ def test_log_densities_and_gradients_agree(name):
 def _stan_order(model):
     """Stan declares a parameter's session sd after its people, where a point has it before them."""
     rows = list(range(model.shape[0]))
-    if model.levels == 2:
-        rows.insert(model.population_rows - 1 + len(model.terms.person_design), rows.pop(model.population_rows - 1))
+    for _ in range(len(model.groups.cells) if model.levels == 2 else 0):
+        rows.insert(
+            model.population_rows - 1 + len(model.terms.person_design),
+            rows.pop(model.population_rows - len(model.groups.cells)),
+        )
     return (np.arange(model.shape[1])[:, None] * len(rows) + rows).ravel()
 
 

@@ -16,7 +16,7 @@ from bids_prl.glm.first_level.collinearity import Collinearity
 from bids_prl.glm.first_level.default_designs import default_designs
 from bids_prl.glm.first_level.design import Timing, design_matrix
 from bids_prl.glm.first_level.regressors import events_of
-from bids_prl.glm.first_level.run import fit_run
+from bids_prl.glm.first_level.run import fit_run, fit_variants
 from bids_prl.glm.first_level.series import gather_series
 from bids_prl.glm.first_level.smoothing import Smoother
 from bids_prl.glm.voxels import Voxels
@@ -41,6 +41,19 @@ def estimates(trials, signal, timing, apart=True, noise=1.0):
 @pytest.fixture
 def trials():
     return draw_trials(600, np.random.default_rng(1)).assign(choice=1)
+
+
+def test_a_variant_of_a_design_gets_the_estimates_that_it_would_have_alone():
+    rng = np.random.default_rng(0)
+    series = gather_series(map(CUBE.unmask, rng.normal(100, 1, (80, len(CUBE)))), 80, CUBE, 0)
+    design = pd.DataFrame({"value": rng.normal(size=80), "constant": 1.0})
+    other, contrasts = design.assign(value=design["value"] + rng.normal(size=80)), {"value": {"value": 1}}
+    first, same, _ = fit_variants(series, [(design, contrasts), (design, contrasts), (other, {})])
+    np.testing.assert_allclose(
+        [same["value"].effect, same["value"].variance], [first["value"].effect, first["value"].variance]
+    )
+    variant = fit_variants(series, [(design, contrasts), (other, contrasts)], "ols")[1]["value"]
+    np.testing.assert_allclose(variant.effect, np.linalg.lstsq(other, series.values.T.astype(float))[0][0], atol=1e-6)
 
 
 def test_whitening_is_exact_at_every_grid_point():

@@ -2,6 +2,7 @@ import tomllib
 
 import pytest
 
+from bids_prl import analyse
 from bids_prl.cli import main
 from bids_prl.config.study_file import load_study, shipped_descriptions
 from tests.stages.conftest import Study
@@ -25,6 +26,16 @@ def test_every_described_dataset_fits(reference, run, tmp_path, name):
     assert code == 0, messages
     assert study.table("group/*_comparison.tsv")["converged"].all()
     assert study.table("group/*_parameters.tsv")["participant_id"].nunique() == len(study.table("group/*_measures.tsv"))
+
+
+@pytest.mark.parametrize(
+    ("model", "quadrature"), [("dual", -6067.58), pytest.param("dualStim", -5927.46, marks=pytest.mark.slow)]
+)
+def test_evidence_matches_dense_quadrature_where_bridge_sampling_fails(reference, tmp_path, model, quadrature):
+    config = {"extends": "ds005364", "fit": {"models": model, "variances": "pooled", "draws": 1000}}
+    row = analyse(reference / "behaviour/ds005364", tmp_path, config, threads=1).comparison.iloc[0]
+    assert row["log_evidence"] == pytest.approx(quadrature, abs=0.3)
+    assert row[["bridge", "bridge_error"]].isna().all()
 
 
 @pytest.mark.parametrize(

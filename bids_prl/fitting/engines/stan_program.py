@@ -17,12 +17,12 @@ _CLIPS = {"beta": "fmin(fmax({}, 0), 1)", "gamma": "fmax({}, 0)", "normal": "{}"
 _CENTRING = """\
 // Effects are normal(centre, sd), and are sampled in a form that is non-centred at w = 0 and centred at w = 1.
 // The choice of w changes how well the sampler mixes, and not the posterior.
-real partly_centred_lpdf(vector raw, vector centre, real sd, real w) {
-  return normal_lpdf(raw | w * centre, sd ^ w);
+real partly_centred_lpdf(vector raw, vector centre, vector sd, vector w, array[] int group) {
+  return normal_lpdf(raw | w[group] .* centre, (sd .^ w)[group]);
 }
 
-vector effects(vector raw, vector centre, real sd, real w) {
-  return centre + sd ^ (1 - w) * (raw - w * centre);
+vector effects(vector raw, vector centre, vector sd, vector w, array[] int group) {
+  return centre + (sd .^ (1 - w))[group] .* (raw - w[group] .* centre);
 }
 """
 
@@ -79,7 +79,9 @@ def stan_data(model: Hierarchy, centring: np.ndarray) -> dict[str, Any]:
         "last": choices.starts + choices.lengths,
         "choice": by_option("chosen").argmax(axis=1) + 1,
         "outcome": choices.inputs["outcome"],
-        "centring": centring,
+        "groups": len(model.groups.cells),
+        "group": model.terms.which_sd[: len(model.terms.person_design)] + 1,
+        "centring": centring.reshape(model.levels, -1, model.shape[1]).mT,
     } | {name: by_option(name) for name in history_in_use(write_out(model.learner, choices.options))}
     if _has_covariates(model):
         data |= {"columns": cohort.covariate_columns.shape[1], "covariates": cohort.covariate_columns.to_numpy()}
@@ -88,18 +90,19 @@ def stan_data(model: Hierarchy, centring: np.ndarray) -> dict[str, Any]:
     return {name: np.asarray(value).tolist() for name, value in data.items()}
 
 
-def point_layout(model: Hierarchy) -> dict[str, slice | int]:
+def point_layout(model: Hierarchy) -> dict[str, slice]:
     """The rows of a point that each of a parameter's Stan variables holds, by the variable's suffix."""
     cells, rows, people = len(model.cohort.cells), model.population_rows, len(model.terms.person_design)
-    layout: dict[str, slice | int] = {
+    first_sd, groups = model.sd_rows.start, len(model.groups.cells)
+    layout = {
         "mean": slice(cells),
-        "sd": rows - model.levels,
+        "sd": slice(first_sd, first_sd + groups),
         "raw": slice(rows, rows + people),
     }
     if _has_covariates(model):
-        layout["slope"] = slice(cells, rows - model.levels)
+        layout["slope"] = slice(cells, first_sd)
     if model.levels == 2:
-        layout |= {"session_sd": rows - 1, "session_raw": slice(rows + people, None)}
+        layout |= {"session_sd": slice(rows - groups, rows), "session_raw": slice(rows + people, None)}
     return layout
 
 
@@ -120,6 +123,8 @@ def _data_block(model: Hierarchy, history: list[str]) -> list[str]:
         lines += ["int<lower=1> columns;", "matrix[units, columns] covariates;  // centred"]
     return [
         *lines,
+        "int<lower=1> groups;  // each with standard deviations of its own",
+        f"array[{'people' if model.levels == 2 else 'units'}] int<lower=1, upper=groups> group;",
         "",
         "int<lower=1> trials;  // answered ones only",
         f"array[trials] int<lower=1, upper={options}> choice;",
@@ -130,7 +135,7 @@ def _data_block(model: Hierarchy, history: list[str]) -> list[str]:
         "array[sequences] int<lower=1, upper=units> unit;",
         "array[sequences] int<lower=1, upper=trials> first, last;",
         "",
-        f"array[{model.levels}, {model.shape[1]}] real<lower=0, upper=1> centring;  // w, by level and parameter",
+        f"array[{model.levels}, {model.shape[1]}] vector<lower=0, upper=1>[groups] centring;  // w",
     ]
 
 
@@ -138,8 +143,12 @@ def _declarations(model: Hierarchy, parameter: Parameter) -> str:
     name = parameter.name
     lines = [f"vector{_BOUNDS[parameter.family]}[cells] {name}_mean;"]
     lines += [f"vector[columns] {name}_slope;"] * _has_covariates(model)
-    lines += [f"real<lower=0> {name}_sd;", f"vector[{'people' if model.levels == 2 else 'units'}] {name}_raw;"]
-    lines += [f"real<lower=0> {name}_session_sd;", f"vector[units] {name}_session_raw;"] * (model.levels == 2)
+    lines += [
+        f"vector<lower=0>[groups] {name}_sd;",
+        f"vector[{'people' if model.levels == 2 else 'units'}] {name}_raw;",
+    ]
+    if model.levels == 2:
+        lines += [f"vector<lower=0>[groups] {name}_session_sd;", f"vector[units] {name}_session_raw;"]
     return "\n".join(lines)
 
 
@@ -165,10 +174,11 @@ def _priors(model: Hierarchy, number: int, parameter: Parameter) -> str:
     terms = [f"{parameter.family}_lpdf({name}_mean | {a!r}, {b!r})"]
     terms += [f"normal_lpdf({name}_slope | 0, {spread!r})"] * _has_covariates(model)
     for level, prefix in enumerate([name, f"{name}_session"][: model.levels], 1):
-        terms.append(f"normal_lpdf({prefix}_sd | 0, {spread!r}) + log(2)")
+        terms.append(f"normal_lpdf({prefix}_sd | 0, {spread!r}) + groups * log(2)")
         terms.append(f"partly_centred_lpdf({_level(prefix, number, level).replace(',', ' |', 1)})")
     return "\n".join(f"target += {term};" for term in terms)
 
 
 def _level(prefix: str, number: int, level: int) -> str:
-    return f"{prefix}_raw, {prefix}_centre, {prefix}_sd, centring[{level}, {number}]"
+    group = "group" if level == 1 else "group[person]"
+    return f"{prefix}_raw, {prefix}_centre, {prefix}_sd, centring[{level}, {number}], {group}"

@@ -37,13 +37,13 @@ def bridge_evidence(
             top = solve_triangular(root, populations[index].ravel() - mean, lower=True)
         here, opposite = given(top), given(-top)
         if index is not None:
-            scores = solve_triangular(here.prior_root, (blocks.to_blocks(effects[index]) - here.centre).T, lower=True)
-            people = np.where(real[:, None], here.standardise(scores.T[:, None] * real[:, None]), people)
+            scores = np.linalg.solve(here.prior_root, (blocks.to_blocks(effects[index]) - here.centre)[..., None])
+            people = np.where(real[:, None], here.standardise(scores.mT * real[:, None]), people)
         densities = []
         for conditional, standard in ((here, people), (opposite, -people)):
             z = conditional.scores(standard)
             gain = ((standard**2).sum() - (z**2).sum()) / 2 - conditional.log_root_determinant.sum()
-            densities.append(conditional.log_prior + blocks.log_likelihood(conditional, z).sum() + gain)
+            densities.append(conditional.log_prior.sum() + blocks.log_likelihood(conditional, z).sum() + gain)
         return np.logaddexp(*densities) + top @ top / 2
 
     count = len(populations)

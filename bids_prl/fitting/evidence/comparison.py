@@ -30,6 +30,7 @@ def rank_models(scores: Sequence[Mapping[str, Any]], method: FitSettings) -> Ran
 def _by_evidence(table: pd.DataFrame, method: str) -> Ranking:
     """Probabilities are over the models that converged, from equal prior odds."""
     caveats = []
+    table = table.assign(bridge=table["bridge"].mask(table["bridge_error"] > MAX_ERROR))
     if method == "bridge" and len(unsure := table["model"][table["bridge_error"] > MAX_ERROR]):
         caveats.append(f"Bridge sampling is unreliable for {', '.join(unsure)}, so nested sampling ranks the models.")
         method = "nested"

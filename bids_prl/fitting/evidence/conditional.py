@@ -17,9 +17,9 @@ _DRAWS = 1000
 
 @dataclass(frozen=True)
 class Conditional:
-    log_prior: float  # of the population's parameters
-    centre: np.ndarray  # (person, block): effects = centre + z @ prior_root.T
-    prior_root: np.ndarray  # (block, block)
+    log_prior: np.ndarray  # (row of the population,)
+    centre: np.ndarray  # (person, block): effects = centre + prior_root @ z
+    prior_root: np.ndarray  # (person, block, block)
     mean: np.ndarray  # (person, block), of z
     precision_root: np.ndarray  # (person, block, block), lower triangular
 
@@ -47,6 +47,7 @@ class PersonBlocks:
         self.size = self.slots * self.width
         self._curvature = spread_out.reshape(self.people, self.size, self.size)
         self._pull = self.to_blocks(pull)
+        self._same_parameter = np.tile(np.eye(self.width), (self.slots, self.slots))
 
     def to_blocks(self, by_unit: np.ndarray) -> np.ndarray:
         blocks = np.zeros((self.people, self.slots, self.width))
@@ -57,13 +58,14 @@ class PersonBlocks:
         terms = self.model.terms
         centre = self.to_blocks(self.model.cohort.design @ density.coefficients_of(population, terms)[0])
         # Proposals have long tails. Beyond these bounds the prior makes a draw's weight vanish anyway.
-        variances = np.exp(2 * population[-self.model.levels :].clip(-100, np.log(50 * terms.prior[:, 3])))
-        covariance = np.kron(np.ones((self.slots, self.slots)), np.diag(variances[0]))
+        variances = np.exp(2 * population[self.model.sd_rows].clip(-100, np.log(50 * terms.prior[:, 3])))
+        by_level = np.tile(variances, self.slots).reshape(self.model.levels, -1, self.size, 1)
+        covariance = self._same_parameter * by_level[0]
         if self.model.levels == 2:
-            covariance += np.diag(np.tile(variances[1] + 1e-12 * variances[0], self.slots))
-        root = np.linalg.cholesky(covariance)
-        precision = np.eye(self.size) + root.T @ self._curvature @ root
-        pull = root.T @ (self._pull[..., None] - self._curvature @ centre[..., None])
+            covariance += np.eye(self.size) * (by_level[1] + 1e-12 * by_level[0])
+        root = np.linalg.cholesky(covariance)[terms.which_sd[: self.people]]
+        precision = np.eye(self.size) + root.mT @ self._curvature @ root
+        pull = root.mT @ (self._pull[..., None] - self._curvature @ centre[..., None])
         return Conditional(
             log_prior=density.population_prior(population, terms, np.zeros(population.shape)),
             centre=centre,
@@ -74,7 +76,7 @@ class PersonBlocks:
 
     def log_likelihood(self, conditional: Conditional, scores: np.ndarray) -> np.ndarray:
         """Shape (person, draw), for scores of shape (person, draw, block)."""
-        effects = conditional.centre[:, None] + scores @ conditional.prior_root.T
+        effects = conditional.centre[:, None] + scores @ conditional.prior_root.mT
         by_unit = effects.reshape(self.people, -1, self.slots, self.width)[self.person, :, self.slot]
         by_slot = np.zeros((self.people, self.slots, scores.shape[1]))
         by_slot[self.person, self.slot] = self.model.likelihood(self.model.to_natural(by_unit.swapaxes(0, 1))).T

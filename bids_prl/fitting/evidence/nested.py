@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 from scipy.special import logsumexp
 
 from bids_prl.fitting.evidence.conditional import PersonBlocks
-from bids_prl.fitting.hierarchy.posterior import Posterior, pooled
+from bids_prl.fitting.evidence.proposal import PopulationProposal
+from bids_prl.fitting.hierarchy.posterior import Posterior
 from bids_prl.runtime.threads import parallel_map
 
 MAX_ERROR = 0.3
@@ -15,8 +15,7 @@ MAX_ERROR = 0.3
 _POPULATION_DRAWS = 400
 _PERSON_DRAWS = 200
 _FROM_PRIOR = 0.2  # these draws bound the weights where a person's likelihood is far from Gaussian
-_TAILS = 10
-_WIDE = 0.25
+_BATCH = 8
 _TARGET_ERROR = 0.1
 _MAX_ROUNDS = 8
 
@@ -31,52 +30,46 @@ class Evidence:
 def nested_evidence(posterior: Posterior, seed: int = 0, threads: int = 1, label: str | None = None) -> Evidence:
     """Draw the population's parameters from a t fitted to the posterior, and integrate each person out for each draw.
 
-    Rounds of draws are added until the error is small.
+    Groups with spreads of their own are independent given the slopes, so each is averaged alone, over a batch of draws
+    that share their slopes. The error then grows with the sum of the groups' variances, and not with their product.
+    Rounds of draws are added until it is small.
     """
-    blocks = PersonBlocks(posterior)
-    shape = posterior.population.shape[2:]
-    draws = pooled(posterior.population).reshape(-1, np.prod(shape))
-    proposal = _Proposal(draws)
-    rng = np.random.default_rng(seed)
-
-    def integrate(job: tuple[np.ndarray, np.random.Generator]) -> tuple[float, np.ndarray]:
-        population, stream = job
-        log_prior, people = _integrate_people(blocks, population.reshape(shape), stream)
-        return log_prior - proposal.log_density(population), people
-
-    results: list[tuple[float, np.ndarray]] = []
+    blocks, proposal, rng = PersonBlocks(posterior), PopulationProposal(posterior), np.random.default_rng(seed)
+    groups, batch = proposal.groups, 1 if proposal.groups == 1 else _BATCH
+    group = posterior.model.terms.which_sd[: blocks.people]
+    rounds = []
     for _ in range(_MAX_ROUNDS):
-        jobs = zip(proposal.draw(_POPULATION_DRAWS, rng), rng.spawn(_POPULATION_DRAWS), strict=True)
-        results += parallel_map(integrate, list(jobs), threads, label)
-        log_ratios, people = map(np.array, zip(*results, strict=True))
-        log_weights = log_ratios + people.sum(axis=1)
-        weights = np.exp(log_weights - log_weights.max())
+        populations, log_densities = proposal.draw(_POPULATION_DRAWS // batch, batch, rng)
+        jobs = list(zip(populations, rng.spawn(len(populations)), strict=True))
+        results = parallel_map(lambda job: _integrate_people(blocks, *job), jobs, threads, label)
+        log_priors, people = map(np.array, zip(*results, strict=True))
+        log_weights = (
+            _sums(log_priors, proposal.part_of_row, groups + 1) + _sums(people, group, groups + 1) - log_densities
+        )
+        by_part = _log_batch_means(log_weights, batch)
+        without = _log_batch_means(np.nan_to_num(log_weights[:, group] - people, nan=-np.inf, neginf=-np.inf), batch)
+        others = np.column_stack([np.delete(by_part, g, axis=1).sum(axis=1) for g in range(groups)])
+        rounds.append(np.column_stack([by_part.sum(axis=1), without + others[:, group]]))
+        batches = np.vstack(rounds)
+        weights = np.exp(batches[:, 0] - batches[:, 0].max())
         error = weights.std() / weights.mean() / np.sqrt(len(weights))
         if error < _TARGET_ERROR:
             break
-    total = logsumexp(log_weights)
-    return Evidence(total - np.log(len(weights)), error, total - logsumexp(log_weights[:, None] - people, axis=0))
+    totals = logsumexp(batches, axis=0) - np.log(len(batches))
+    return Evidence(totals[0], error, totals[0] - totals[1:])
 
 
-class _Proposal:
-    """A t fitted to the posterior, and a wider one that reaches the posteriors that lack one person."""
+def _sums(columns: np.ndarray, parts: np.ndarray, count: int) -> np.ndarray:
+    return np.column_stack([columns[:, parts == part].sum(axis=1) for part in range(count)])
 
-    def __init__(self, draws: np.ndarray) -> None:
-        mean, covariance = draws.mean(axis=0), np.cov(draws.T)
-        self._fitted = stats.multivariate_t(mean, covariance * (_TAILS - 2) / _TAILS, df=_TAILS)
-        self._wide = stats.multivariate_t(mean, covariance * (1 + 8 / len(mean)), df=_TAILS / 2)
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        wide = round(_WIDE * count)
-        return np.vstack([self._fitted.rvs(count - wide, random_state=rng), self._wide.rvs(wide, random_state=rng)])
-
-    def log_density(self, x: np.ndarray) -> float:
-        return np.logaddexp(np.log(1 - _WIDE) + self._fitted.logpdf(x), np.log(_WIDE) + self._wide.logpdf(x))
+def _log_batch_means(logs: np.ndarray, batch: int) -> np.ndarray:
+    return logsumexp(logs.reshape(-1, batch, logs.shape[1]), axis=1) - np.log(batch)
 
 
 def _integrate_people(
     blocks: PersonBlocks, population: np.ndarray, rng: np.random.Generator
-) -> tuple[float, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
     conditional = blocks.given(np.ascontiguousarray(population))
     half = rng.standard_normal((blocks.people, _PERSON_DRAWS // 2, 1, blocks.size))
     scores = np.concatenate([half, -half], axis=2).reshape(blocks.people, _PERSON_DRAWS, blocks.size)

@@ -1,8 +1,8 @@
 """The normalised log density of the hierarchy and its gradient, compiled.
 
 A point is a matrix with one column a parameter, flattened. Its rows are the population's (cell means on the link
-scale, covariate slopes, one log sd a level), then the people's and, with two levels, the sessions'. A level stores
-x ~ normal(w * centre, sd ** w), which is non-centred at w = 0 and centred at w = 1.
+scale, covariate slopes, one log sd for each level and group), then the people's and, with two levels, the sessions'.
+Those store x ~ normal(w * centre, sd ** w), which is non-centred at w = 0 and centred at w = 1.
 """
 
 import math
@@ -24,7 +24,8 @@ class Terms(NamedTuple):
     person: np.ndarray  # (session,)
     family: np.ndarray  # (parameter,)
     prior: np.ndarray  # (parameter, 4): the family's two numbers, its log normaliser, and the scale of the sd
-    centring: np.ndarray  # (level, parameter)
+    centring: np.ndarray  # (sd, parameter)
+    which_sd: np.ndarray  # (person + session,)
 
 
 @compiled(cache=False)  # a constant family gives it a second signature
@@ -55,13 +56,13 @@ def to_natural(effects: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarra
 
 
 @compiled
-def population_prior(point: np.ndarray, terms: Terms, gradient: np.ndarray) -> float:
-    """The log prior of the population's rows, Jacobians included. Adds to `gradient`."""
+def population_prior(point: np.ndarray, terms: Terms, gradient: np.ndarray) -> np.ndarray:
+    """The log prior of each of the population's rows, Jacobians included. Adds to `gradient`."""
     coefficients = terms.person_design.shape[1]
-    total = 0.0
+    totals = np.zeros(coefficients + len(terms.centring))
     for p, family in enumerate(terms.family):
         a, b, log_normaliser, spread = terms.prior[p]
-        for row in range(coefficients + len(terms.centring)):
+        for row in range(len(totals)):
             x = point[row, p]
             if row >= coefficients:
                 ratio = (math.exp(x) / spread) ** 2
@@ -75,9 +76,9 @@ def population_prior(point: np.ndarray, terms: Terms, gradient: np.ndarray) -> f
                 value, slope = a * x - b * math.exp(x) + log_normaliser, a - b * math.exp(x)
             else:
                 value, slope = -(((x - a) / b) ** 2) / 2 + log_normaliser, (a - x) / b**2
-            total += value
+            totals[row] += value
             gradient[row, p] += slope
-    return total
+    return totals
 
 
 @compiled
@@ -93,24 +94,33 @@ def coefficients_of(point: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.nda
 
 
 @compiled
+def _scales(point: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """log sd, sd and sd ** -w."""
+    log_sds = point[terms.person_design.shape[1] :][: len(terms.centring)]
+    sds, shrinks = np.empty(log_sds.shape), np.empty(log_sds.shape)
+    for row in range(len(log_sds)):
+        for p, log_sd in enumerate(log_sds[row]):
+            sds[row, p], shrinks[row, p] = math.exp(log_sd), math.exp(-terms.centring[row, p] * log_sd)
+    return log_sds, sds, shrinks
+
+
+@compiled
 def expand(point: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
     """Effects and standard scores, with a row for each person and then each session."""
     coefficients, _ = coefficients_of(point, terms)
-    levels, people = len(terms.centring), len(terms.person_design)
-    stored = point[len(coefficients) + levels :]
+    people, stored = len(terms.person_design), point[len(coefficients) + len(terms.centring) :]
+    _, sds, shrinks = _scales(point, terms)
     effects, scores = np.empty(stored.shape), np.empty(stored.shape)
-    for level in range(levels):
-        design = terms.session_design if level else terms.person_design
-        for p, w in enumerate(terms.centring[level]):
-            log_sd = point[len(coefficients) + level, p]
-            sd, shrink = math.exp(log_sd), math.exp(-w * log_sd)
+    for level, design in enumerate((terms.person_design, terms.session_design)):
+        for p in range(point.shape[1]):
             for i in range(len(design)):
                 centre = effects[terms.person[i], p] if level else 0.0
                 for k in range(len(coefficients)):
                     centre += design[i, k] * coefficients[k, p]
                 row = level * people + i
-                scores[row, p] = (stored[row, p] - w * centre) * shrink
-                effects[row, p] = centre + sd * scores[row, p]
+                own = terms.which_sd[row]
+                scores[row, p] = (stored[row, p] - terms.centring[own, p] * centre) * shrinks[own, p]
+                effects[row, p] = centre + sds[own, p] * scores[row, p]
     return effects, scores
 
 
@@ -126,28 +136,29 @@ def pull_back(
     """Add the prior to a kernel's result, and carry its gradient back through `to_natural` and `expand`."""
     gradient.fill(0.0)
     _, coefficient_slopes = coefficients_of(point, terms)
-    coefficients, levels, people = len(coefficient_slopes), len(terms.centring), len(terms.person_design)
-    stored = gradient[coefficients + levels :]  # holds d/d(effect) until its row's turn
+    coefficients, people = len(coefficient_slopes), len(terms.person_design)
+    log_sds, sds, shrinks = _scales(point, terms)
+    stored = gradient[coefficients + len(sds) :]  # holds d/d(effect) until its row's turn
     total = -scores.size * _LOG_ROOT_TAU
     for unit in range(len(likelihood)):
         total += likelihood[unit, 0]
         for p in range(point.shape[1]):
             stored[len(stored) - len(likelihood) + unit, p] = likelihood[unit, 1 + p] * slopes[unit, p]
-    for level in range(levels - 1, -1, -1):
+    for level in (1, 0):
         design = terms.session_design if level else terms.person_design
-        for p, w in enumerate(terms.centring[level]):
-            log_sd = point[coefficients + level, p]
-            sd, shrink = math.exp(log_sd), math.exp(-w * log_sd)
+        for p in range(point.shape[1]):
             for i in range(len(design)):
                 row = level * people + i
+                own = terms.which_sd[row]
+                w, sd, shrink = terms.centring[own, p], sds[own, p], shrinks[own, p]
                 score, by_effect = scores[row, p], stored[row, p]
                 by_score = by_effect * sd - score
                 by_centre = by_effect - w * by_score * shrink
-                total -= score * score / 2 + w * log_sd
+                total -= score * score / 2 + w * log_sds[own, p]
                 stored[row, p] = by_score * shrink
-                gradient[coefficients + level, p] += by_effect * sd * score - w * (score * by_score + 1)
+                gradient[coefficients + own, p] += by_effect * sd * score - w * (score * by_score + 1)
                 for k in range(coefficients):
                     gradient[k, p] += design[i, k] * by_centre * coefficient_slopes[k, p]
                 if level:
                     stored[terms.person[i], p] += by_centre
-    return total + population_prior(point, terms, gradient)
+    return total + population_prior(point, terms, gradient).sum()

@@ -19,7 +19,7 @@ from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.trialwise import Regressors
 
 _TRIALWISE_DRAWS = 400
-_BRIDGE_DRAWS = {"nested": 1000, "bridge": 4000}  # by the method that ranks the models
+_BRIDGE_DRAWS = 4000
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,11 @@ def fit_hierarchy(model: Hierarchy, settings: FitSettings) -> HierarchicalFit:
     if not posterior.converged:
         return HierarchicalFit(posterior)
     seed, threads = posterior.sampling.seed, posterior.sampling.threads
-    return HierarchicalFit(
-        posterior,
-        nested_evidence(posterior, seed, threads, settings.label(f"{name}: evidence")),
-        bridge_evidence(posterior, _BRIDGE_DRAWS[settings.evidence], seed, settings.label(f"{name}: bridge sampling")),
-    )
+    fit = HierarchicalFit(posterior, nested_evidence(posterior, seed, threads, settings.label(f"{name}: evidence")))
+    if settings.evidence == "bridge":
+        label = settings.label(f"{name}: bridge sampling")
+        return replace(fit, bridge=bridge_evidence(posterior, _BRIDGE_DRAWS, seed, label))
+    return fit
 
 
 def _engine(name: str) -> Sampler:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from bids_prl.behavior.cohort import Cohort
+from bids_prl.behavior.cohort import Cohort, Variances
 from bids_prl.fitting.hierarchy import density
 from bids_prl.fitting.hierarchy.native import NativeDensity
 from bids_prl.fitting.likelihood import Likelihood
@@ -25,6 +25,7 @@ class Hierarchy:
     likelihood: Likelihood
     cohort: Cohort
     scale: Scale = "link"
+    variances: Variances = "separate"
 
     @property
     def learner(self) -> Learner:
@@ -34,9 +35,19 @@ class Hierarchy:
     def levels(self) -> int:
         return 2 if self.cohort.within else 1
 
+    @cached_property
+    def groups(self) -> Cohort:
+        """Its cells have standard deviations of their own."""
+        return self.cohort.variance_groups(self.variances)
+
+    @property
+    def sd_rows(self) -> slice:
+        """Of a point: the people's in each group, and then their sessions'."""
+        return slice(self.cohort.design.shape[1], self.population_rows)
+
     @property
     def population_rows(self) -> int:
-        return self.cohort.design.shape[1] + self.levels
+        return self.cohort.design.shape[1] + self.levels * len(self.groups.cells)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -49,7 +60,8 @@ class Hierarchy:
         """In the non-centred form."""
         design, person = self.cohort.design, self.cohort.person
         person_design = np.array([design[person == i].mean(axis=0) for i in range(person.max() + 1)])
-        parameters = self.learner.parameters
+        parameters, group, groups = self.learner.parameters, self.groups.cell, len(self.groups.cells)
+        by_level = [group[np.unique(person, return_index=True)[1]], groups + group]
         return density.Terms(
             cells=len(self.cohort.cells),
             clipped=self.scale == "natural",
@@ -58,7 +70,8 @@ class Hierarchy:
             person=person.copy(),
             family=np.array([_FAMILIES[parameter.family] for parameter in parameters]),
             prior=np.array([[*p.prior, log_normaliser(p), p.spread] for p in parameters], float),
-            centring=np.zeros((self.levels, len(parameters))),
+            centring=np.zeros((self.levels * groups, len(parameters))),
+            which_sd=np.concatenate(by_level[: self.levels]),
         )
 
     def log_density(self, centring: np.ndarray) -> NativeDensity:
@@ -83,7 +96,7 @@ class Hierarchy:
         """The same rows with cell means on the natural scale, and standard deviations in place of their logs."""
         natural = population.copy()
         natural[..., : self.terms.cells, :] = self.cell_means(population)
-        natural[..., -self.levels :, :] = np.exp(population[..., -self.levels :, :])
+        natural[..., self.sd_rows, :] = np.exp(population[..., self.sd_rows, :])
         return natural
 
     def starting_point(self, centring: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -93,8 +106,7 @@ class Hierarchy:
         point = np.zeros(self.shape)
         point[:cells] = [link_of_prior_mean(parameter) for parameter in self.learner.parameters]
         point[:cells] += rng.uniform(-0.5, 0.5, point[:cells].shape) * np.minimum(spread, 1)
-        point[rows - self.levels : rows] = np.log(spread * rng.uniform(0.2, 0.8, centring.shape))
-        level_sizes = [len(self.terms.person_design), len(self.terms.session_design)][: self.levels]
-        point[rows:] = np.repeat(centring, level_sizes, axis=0) * self.effects(point, self.terms.centring)
+        point[self.sd_rows] = np.log(spread * rng.uniform(0.2, 0.8, centring.shape))
+        point[rows:] = centring[self.terms.which_sd] * self.effects(point, self.terms.centring)
         point[rows:] += rng.normal(0, 0.01, point[rows:].shape)  # nutpie refuses a start where any slope is zero
         return point

@@ -93,10 +93,11 @@ def unpack(data: Any) -> tuple[Terms, Blocks]:
         _matrix(data, 5, np.int64).ravel(),
         _matrix(data, 6, np.float64),
         _matrix(data, 7, np.float64),
+        _matrix(data, 8, np.int64).ravel(),
     )
     blocks = Blocks(
-        _matrix(data, 8, np.int8),
-        _matrix(data, 9, np.int64).ravel(),
-        _matrix(data, 10, np.int64),
+        _matrix(data, 9, np.int8),
+        _matrix(data, 10, np.int64).ravel(),
+        _matrix(data, 11, np.int64),
     )
     return terms, blocks

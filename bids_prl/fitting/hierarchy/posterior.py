@@ -27,7 +27,7 @@ _MAX_TARGET = 0.997
 class Posterior:
     model: Hierarchy
     sampling: Sampling
-    centring: np.ndarray  # (level, parameter)
+    centring: np.ndarray  # (sd, parameter)
     population: np.ndarray  # (chain, draw, row, parameter)
     effects: np.ndarray  # (chain, draw, unit, parameter), on the scale on which people vary
     diverging: np.ndarray  # (chain, draw)
@@ -115,13 +115,14 @@ def _next_attempt(posterior: Posterior, max_draws: int) -> Sampling | None:
 
 
 def best_centring(model: Hierarchy, points: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    """For each level and parameter, the share of the prior variance that the data remove where the sd is low.
+    """For each sd and parameter, the share of the prior variance that the data remove where the sd is low.
 
     A share that suits the typical sd leaves a funnel where it nears zero, in which a chain now and then sticks.
     """
-    sd = np.exp(pooled(points)[:, model.population_rows - model.levels : model.population_rows])
-    by_level = np.split(effects.var(axis=(0, 1)), [len(model.terms.person_design)])[: model.levels]
-    precision = np.maximum(1 / np.array([level.mean(axis=0) for level in by_level]) - 1 / (sd**2).mean(axis=0), 0)
+    sd = np.exp(pooled(points)[:, model.sd_rows])
+    variances = effects.var(axis=(0, 1))
+    typical = np.array([variances[model.terms.which_sd == row].mean(axis=0) for row in range(sd.shape[1])])
+    precision = np.maximum(1 / typical - 1 / (sd**2).mean(axis=0), 0)
     low = np.maximum(sd.mean(axis=0) - 2 * sd.std(axis=0), 0)
     return 1 - 1 / (1 + precision * low**2)
 

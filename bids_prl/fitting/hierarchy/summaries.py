@@ -25,11 +25,12 @@ def parameter_table(posterior: Posterior) -> pd.DataFrame:
 def population_table(posterior: Posterior) -> pd.DataFrame:
     """Cell means on the natural scale; slopes and standard deviations on the scale on which people vary."""
     model = posterior.model
+    groups = model.groups.cells.index if len(model.groups.cells) > 1 else [None]
     labels = pd.DataFrame(
         [
             *(("mean", cell, None) for cell in model.cohort.cells.index),
             *(("slope", None, covariate) for covariate in model.cohort.covariate_columns),
-            *((name, None, None) for name in _SD_NAMES[: model.levels]),
+            *((name, group, None) for name in _SD_NAMES[: model.levels] for group in groups),
         ],
         columns=["statistic", "cell", "covariate"],
     )
@@ -61,7 +62,7 @@ def posterior_tree(posterior: Posterior) -> "xr.DataTree":
 
     model = posterior.model
     cells, covariates = model.cohort.cells.index, model.cohort.covariate_columns.columns
-    population = model.natural_population(posterior.population)
+    population, groups = model.natural_population(posterior.population), model.groups.cells.index
     unit = "participant_session" if model.cohort.within else "participant"
     variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
     for p, name in enumerate(model.learner.parameter_names):
@@ -70,14 +71,17 @@ def posterior_tree(posterior: Posterior) -> "xr.DataTree":
         if len(covariates):
             variables[f"{name}_slope"] = (
                 ("chain", "draw", "covariate"),
-                population[:, :, len(cells) : -model.levels, p],
+                population[:, :, len(cells) : model.sd_rows.start, p],
             )
-        for level in range(model.levels):
-            variables[f"{name}_{_SD_NAMES[level]}"] = (("chain", "draw"), population[:, :, level - model.levels, p])
+        for label, sds in zip(_SD_NAMES, np.split(population[:, :, model.sd_rows, p], model.levels, 2), strict=False):
+            shared = ("chain", "draw"), sds[..., 0]
+            variables[f"{name}_{label}"] = (("chain", "draw", "group"), sds) if len(groups) > 1 else shared
     steps = {"chain": np.arange(population.shape[0]), "draw": np.arange(population.shape[1])}
     labels = {"cell": list(cells), unit: ["_".join(map(str, row)) for row in model.likelihood.choices.units.to_numpy()]}
     if len(covariates):
         labels["covariate"] = list(covariates)
+    if len(groups) > 1:
+        labels["group"] = list(groups)
     return xr.DataTree.from_dict(
         {
             "posterior": xr.Dataset(variables, steps | labels),

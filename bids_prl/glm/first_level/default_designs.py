@@ -4,12 +4,30 @@ Value plus prediction error equals the outcome, so no design can hold all three.
 prediction-error map. The other splits that error into outcome and value, which a region must both follow to code it.
 """
 
+import pandas as pd
+
 from bids_prl.behavior.task import TaskFacts
 from bids_prl.config.designs import Design, Regressor
 
+PRIMARY_CONTRASTS = ("predictionError", "chosenValue")
+STRICT_TEST = "strictPredictionError"
+STRICT_SIGNS = {"outcome": 1, "feedbackValue": -1}
 
-def default_conjunctions(feedback_apart: bool) -> dict[str, dict[str, int]]:
-    return {"strictPredictionError": {"outcome": 1, "feedbackValue" if feedback_apart else "chosenValue": -1}}
+# A response to value at the cue that comes 1 s early looks like its opposite at feedback. With the lag's mean plus its
+# standard deviation at this many seconds, about a tenth of it does. With a fixed lag of 2 s, nearly a third does.
+_STRICT_SECONDS = 4.0
+
+
+def why_no_strict_test(trials: pd.DataFrame, feedback_apart: bool) -> str | None:
+    """None where value at feedback can be told from value at the cue, even if the response is mistimed."""
+    lags = trials.get("feedback_onset", trials["onset"]) - trials["onset"]
+    mean, sd = lags.mean(), (lags - lags.groupby(trials["run"]).transform("mean")).std()
+    if not round(mean + sd, 1) >= _STRICT_SECONDS:
+        return (
+            f"Feedback follows the cue by {mean:.1f} s, with a standard deviation of {sd:.1f} s, so value at feedback "
+            f"cannot be told from value at the cue. The two numbers must add up to {_STRICT_SECONDS:g} s."
+        )
+    return None if feedback_apart else "It needs value at feedback, which `feedback_apart` turns off."
 
 
 def default_designs(task: TaskFacts) -> dict[str, Design]:

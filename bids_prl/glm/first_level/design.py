@@ -57,18 +57,9 @@ def design_matrix(
     An event without duration has the area of one that lasts a second, so its effect does not depend on the TR.
     Regressors that have no events, or only zero heights, get no column.
     """
-    from nilearn.glm.first_level import compute_regressor, make_first_level_design_matrix  # slow to import
+    from nilearn.glm.first_level import make_first_level_design_matrix  # slow to import
 
-    hrf = f"{basis.hrf} + derivative" if basis.derivative else basis.hrf
-    times = timing.frame_times
-    step = timing.repetition_time / _OVERSAMPLING
-    columns: dict[str, np.ndarray] = {}
-    for name, table in events.items():
-        heights = table["modulation"].where(table["duration"] > 0, table["modulation"] / step)
-        if heights.any():
-            condition = (table["onset"].to_numpy(), table["duration"].to_numpy(), heights.to_numpy())
-            matrix, names = compute_regressor(condition, hrf, times, name, _OVERSAMPLING, min_onset=_EARLIEST)
-            columns |= dict(zip(names, matrix.T, strict=True))
+    times, columns = timing.frame_times, task_columns(events, timing, basis)
     if confounds is not None:
         columns |= {name: values.to_numpy(float)[timing.discarded :] for name, values in confounds.items()}
     drift = make_first_level_design_matrix(
@@ -80,6 +71,22 @@ def design_matrix(
     drift /= drift.abs().max()  # polynomials of high order come out tiny
     design = pd.DataFrame(columns, index=times)
     return pd.concat([design, _beyond(drift, design.filter(regex=r"^cosine_?\d+$"))], axis=1)
+
+
+def task_columns(events: Mapping[str, pd.DataFrame], timing: Timing, basis: Basis) -> dict[str, np.ndarray]:
+    from nilearn.glm.first_level import compute_regressor
+
+    hrf = f"{basis.hrf} + derivative" if basis.derivative else basis.hrf
+    times = timing.frame_times
+    step = timing.repetition_time / _OVERSAMPLING
+    columns: dict[str, np.ndarray] = {}
+    for name, table in events.items():
+        heights = table["modulation"].where(table["duration"] > 0, table["modulation"] / step)
+        if heights.any():
+            condition = (table["onset"].to_numpy(), table["duration"].to_numpy(), heights.to_numpy())
+            matrix, names = compute_regressor(condition, hrf, times, name, _OVERSAMPLING, min_onset=_EARLIEST)
+            columns |= dict(zip(names, matrix.T, strict=True))
+    return columns
 
 
 def _beyond(drift: pd.DataFrame, cosines: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Fitting one design to one run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,22 +17,32 @@ _VOXELS_AT_ONCE = 128
 _ROUNDING = 1e-14
 
 
+Contrasts = Mapping[str, Weights]
+
+
 def fit_run(
-    series: Series, design: pd.DataFrame, contrasts: Mapping[str, Weights], noise: NoiseModel = "arma"
+    series: Series, design: pd.DataFrame, contrasts: Contrasts, noise: NoiseModel = "arma"
 ) -> dict[str, Estimate]:
     """Estimates of those contrasts that the design determines. Weights are given by column name."""
-    collinearity = Collinearity(design)
-    estimable = [name for name, weights in contrasts.items() if collinearity.is_estimable(weights)]
-    if not estimable:
-        return {}
-    design = collinearity.independent_columns()
+    return fit_variants(series, [(design, contrasts)], noise)[0]
+
+
+def fit_variants(
+    series: Series, variants: Sequence[tuple[pd.DataFrame, Contrasts]], noise: NoiseModel = "arma"
+) -> list[dict[str, Estimate]]:
+    """As `fit_run`, for designs so much alike that the first one's noise serves for all, at little further cost."""
+    (design, names, matrix), *others = prepared = [_estimable(*variant) for variant in variants]
+    if not names:
+        return [{} for _ in variants]
     dof = len(design) - design.shape[1]
     if dof < MIN_DOF:
         raise DataError(f"{len(design)} volumes are too few for {design.shape[1]} regressors. Leave this run out.")
-    matrix = np.array([contrast_vector(design, contrasts[name]) for name in estimable])
-    effect, variance = np.empty((2, len(matrix), len(series.voxels)))
-    for model, members in noise_bins(series, design.to_numpy(), noise):
-        unit_variance = np.einsum("ci,ij,cj->c", matrix, model.normalized_cov_beta, matrix)
+    effect, variance = np.empty((2, sum(len(each[1]) for each in prepared), len(series.voxels)))
+    for model, members in noise_bins(series, design, noise):
+        further = np.vstack([np.empty((0, len(design))), *(_estimators(model.whiten(x), c) for x, _, c in others)])
+        unit_variance = np.append(
+            np.einsum("ci,ij,cj->c", matrix, model.normalized_cov_beta, matrix), (further**2).sum(axis=1)
+        )
         triangle = np.linalg.qr(model.whitened_design, mode="r")
         for block in blocks(len(members), _VOXELS_AT_ONCE):
             voxels = members[block]
@@ -40,6 +50,21 @@ def fit_run(
             whitened = np.asarray(model.whiten(series.values[voxels].T), float)
             theta, total = model.calc_beta @ whitened, np.einsum("tv,tv->v", whitened, whitened)
             squares = np.maximum(total - np.square(triangle @ theta).sum(axis=0), _ROUNDING * total)
-            effect[:, voxels] = matrix @ theta
+            effect[:, voxels] = np.vstack([matrix @ theta, further @ whitened])
             variance[:, voxels] = np.outer(unit_variance, squares / dof)
-    return {name: Estimate(series.voxels, effect[i], variance[i], dof) for i, name in enumerate(estimable)}
+    estimates = (Estimate(series.voxels, *pair, dof) for pair in zip(effect, variance, strict=True))
+    return [{name: next(estimates) for name in own} for _, own, _ in prepared]
+
+
+def _estimable(design: pd.DataFrame, contrasts: Contrasts) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """The design at full rank, the contrasts that it determines, and their weights in rows."""
+    collinearity = Collinearity(design)
+    names = [name for name, weights in contrasts.items() if collinearity.is_estimable(weights)]
+    design = collinearity.independent_columns()
+    weights = np.reshape([contrast_vector(design, contrasts[name]) for name in names], (-1, design.shape[1]))
+    return design.to_numpy(), names, weights
+
+
+def _estimators(design: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """Each contrast's weights on the volumes."""
+    return np.linalg.solve(design.T @ design, contrasts.T).T @ design.T

@@ -27,6 +27,8 @@ class Hypothesis:
     groups: Groups
     weights: tuple[float, ...] = ()
     slope: pd.Series | None = None  # by participant_id
+    usual: bool = False  # whether it is among a contrast's primary tests, where a study names none
+    adjusted: bool = True  # for groups. A slope that is not gives no headline
 
     def model(
         self, cohort: Cohort, available: Sequence[str], pooled: bool = False
@@ -63,6 +65,9 @@ class Family:
     weights: pd.Series | None
     hypotheses: list[Hypothesis]
 
+    def compares_cells(self, test: Hypothesis) -> bool:
+        return test.slope is None and (self.weights is not None or len(test.groups) > 1)
+
 
 def families(cohort: Cohort, parameters: pd.DataFrame | None = None, unadjusted: bool = False) -> list[Family]:
     """`parameters` has a column for each fitted parameter to test, and is indexed by participant_id."""
@@ -70,7 +75,7 @@ def families(cohort: Cohort, parameters: pd.DataFrame | None = None, unadjusted:
     everyone = (tuple(people.table["participant_id"]),)
     cells = _members(people)
     each, differences = list(_each_group(people, cells)), list(_differences(people, cells))
-    tests = [Hypothesis("mean", "The mean over everyone", everyone, (1.0,)), *each, *differences]
+    tests = [Hypothesis("mean", "The mean over everyone", everyone, (1.0,), usual=True), *each, *differences]
     for name, column in _covariate_slopes(people):
         tests.append(Hypothesis(camel(name), f"The slope of {name}, within groups", cells, slope=column))
     for name, column in ({} if parameters is None else parameters).items():
@@ -82,17 +87,20 @@ def families(cohort: Cohort, parameters: pd.DataFrame | None = None, unadjusted:
                 label=f"{label}By{capital(test.label)}",
                 description=f"{test.description}, in the slope of {name}",
                 slope=column,
+                usual=False,
             )
             for test in differences
         ]
         if unadjusted and len(cells) > 1:
             text = f"The slope of {name} over everyone, unadjusted: a difference of groups can pass for a correlation"
-            tests.append(Hypothesis(f"{label}Unadjusted", text, everyone, slope=column))
+            tests.append(Hypothesis(f"{label}Unadjusted", text, everyone, slope=column, adjusted=False))
     result = [Family("the mean of sessions", None, tests)]
     for effect in conditions.effects():
         label = effect_label(effect, conditions)
         tests = [
-            Hypothesis(label, f"{effect.name}, with groups weighted equally", cells, (1 / len(cells),) * len(cells)),
+            Hypothesis(
+                label, f"{effect.name}, with groups weighted equally", cells, (1 / len(cells),) * len(cells), usual=True
+            ),
             *(
                 replace(t, label=f"{label}In{capital(t.label)}", description=f"{effect.name}: {t.description}")
                 for t in each
@@ -124,11 +132,16 @@ def _each_group(people: Cohort, cells: Groups) -> Iterator[Hypothesis]:
 
 def _differences(people: Cohort, cells: Groups) -> Iterator[Hypothesis]:
     for (i, (a, label_a)), (j, (b, label_b)) in combinations(enumerate(cell_labels(people).items()), 2):
-        yield Hypothesis(f"{label_a}Minus{label_b}", f"Group {a} minus group {b}", (cells[i], cells[j]), (1.0, -1.0))
+        label, description = f"{label_a}Minus{label_b}", f"Group {a} minus group {b}"
+        yield Hypothesis(label, description, (cells[i], cells[j]), (1.0, -1.0), usual=len(people.factors) == 1)
     for effect in people.effects() if len(people.factors) > 1 else ():
         used = np.flatnonzero(effect.weights)
         yield Hypothesis(
-            effect_label(effect, people), effect.name, tuple(cells[i] for i in used), tuple(effect.weights[used])
+            effect_label(effect, people),
+            effect.name,
+            tuple(cells[i] for i in used),
+            tuple(effect.weights[used]),
+            usual=True,
         )
 
 

@@ -1,5 +1,6 @@
 """One contrast's maps, for every session of a cohort."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,6 +54,10 @@ class People:
     @cached_property
     def quality(self) -> MapQuality:
         return MapQuality.of(self.effects, self.variances)
+
+    def without(self, names: Collection[str]) -> "People":
+        kept = [i for i, name in enumerate(self.names) if name not in names]
+        return People([self.names[i] for i in kept], self.effects[:, kept], self.variances[:, kept]) if names else self
 
     def fit(self, names: list[str], model: GroupModel, voxels: Voxels, mixed: bool, downweight: bool) -> GroupFit:
         """The model of these people."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bids_prl.behavior.anova import compare_cells, summarise_by_cell
 from bids_prl.behavior.choices import Reset, count_options
-from bids_prl.behavior.cohort import Cohort
+from bids_prl.behavior.cohort import Cohort, Variances
 from bids_prl.behavior.measures import TESTED, measure
 from bids_prl.behavior.schedule import Schedule
 from bids_prl.behavior.study_data import StudyData
@@ -35,7 +35,7 @@ def model_check_files(inputs: Inputs, fit: CohortFit) -> Files:
     files: Files = {}
     if options.pooling == "none":
         for each in (each for each in fit.models.values() if each.record.usable):
-            files |= _parameter_tests(data, each)
+            files |= _parameter_tests(data, each, inputs.job.study.behavior.variances)
     if options.objective == "lesage":
         log.info("Lesage's objective is no likelihood, so nothing is simulated from its estimates.")
         return files
@@ -67,10 +67,12 @@ def learners_of(inputs: Inputs, fit: CohortFit) -> dict[str, Learner]:
     return {name: learner for name, learner in learners.items() if learner}
 
 
-def _parameter_tests(data: StudyData, fit: ModelFit) -> Files:
+def _parameter_tests(data: StudyData, fit: ModelFit, variances: Variances) -> Files:
     table = fit.estimates.merge(data.session_keys)
     parameters = list(table.columns.drop(["participant_id", "session"], errors="ignore"))
-    return summary_and_tests(data, table, parameters, lambda end: names.cohort_table(data.task, end, fit.record.model))
+    return summary_and_tests(
+        data, table, parameters, variances, lambda end: names.cohort_table(data.task, end, fit.record.model)
+    )
 
 
 def _simulations(
@@ -131,7 +133,7 @@ def _agents(
     )
     return {
         "desc-agents_summary": summarise_by_cell(measures, columns, agents),
-        "desc-agents_anova": compare_cells(measures, columns, agents),
+        "desc-agents_anova": compare_cells(measures, columns, agents, variances=study.behavior.variances),
     }
 
 

@@ -20,7 +20,8 @@ from bids_prl.fitting.trialwise import Regressors, value_names
 from bids_prl.learners import LEARNERS, Learner
 from bids_prl.stages.behavior.models import StudyModels
 
-_REVISION = 1
+_REVISION = 2
+_THINNED = 16  # a runner-up's values serve only to check headlines
 
 
 def comparison_key(models: StudyModels) -> str:
@@ -65,7 +66,9 @@ def compare_fits(models: StudyModels, fits: Mapping[str, ModelFit]) -> CohortFit
     if model:
         learner = next(learner for learner in models.learners if learner.name == model)
         trials = with_values(trials, fits[model], learner, options)
-    return CohortFit(record, files | _trial_members(trials), fits)
+    return _with_runners_up(
+        CohortFit(record, files | _trial_members(trials), fits), data.trials, inputs.job.own_learners
+    )
 
 
 def with_regressors_from(fit: CohortFit, model: str, own_learners: Sequence[Learner]) -> CohortFit:
@@ -74,9 +77,8 @@ def with_regressors_from(fit: CohortFit, model: str, own_learners: Sequence[Lear
     learner = learner_of(chosen, record.settings.fit, own_learners)
     if learner is None:
         raise UsageError(f"The regressors of {model} need its equations. Give the same --learner as for the fit.")
-    trials = with_values(
-        fit.trials().drop(columns=fit.value_columns, errors="ignore"), chosen, learner, record.settings.fit
-    )
+    choices = fit.trials().drop(columns=fit.value_columns, errors="ignore")
+    trials = with_values(choices, chosen, learner, record.settings.fit)
     values = value_names(learner, learner.options or 2)
     chosen = replace(
         chosen,
@@ -86,7 +88,7 @@ def with_regressors_from(fit: CohortFit, model: str, own_learners: Sequence[Lear
     members = {**fit.members, **_comparison_files(record.task, comparison, model, key), **_trial_members(trials)}
     settings = record.settings.model_copy(update={"fit": record.settings.fit.model_copy(update={"regressors": model})})
     record = record.model_copy(update={"key": key, "model": model, "settings": settings})
-    return CohortFit(record, members, {**fit.models, model: chosen})
+    return _with_runners_up(CohortFit(record, members, {**fit.models, model: chosen}), choices, own_learners)
 
 
 def learner_of(fit: ModelFit, options: FitOptions, own_learners: Sequence[Learner] = ()) -> Learner | None:
@@ -97,11 +99,16 @@ def learner_of(fit: ModelFit, options: FitOptions, own_learners: Sequence[Learne
     return learner.configured({prior["name"]: prior for prior in fit.record.priors}, options.constants)
 
 
-def with_values(trials: pd.DataFrame, fit: ModelFit, learner: Learner, options: FitOptions) -> pd.DataFrame:
-    """`trials` are all those that were fitted. Another job may have seen their people in another order."""
+def with_values(
+    trials: pd.DataFrame, fit: ModelFit, learner: Learner, options: FitOptions, every: int = 1
+) -> pd.DataFrame:
+    """`trials` are all those that were fitted. Another job may have seen their people in another order.
+
+    Means are over `every` so many of the stored draws.
+    """
     units, draws = fit.all_draws
     choices = encode_choices(trials, options.reset, by_session="session" in units)
-    draws = draws[:, choices.units.merge(units.reset_index(names="unit"))["unit"]]
+    draws = draws[::every, choices.units.merge(units.reset_index(names="unit"))["unit"]]
     shared = None if fit.record.shared is None else np.array(fit.record.shared)
     return trials.join(Regressors(learner, choices, draws, shared).table())
 
@@ -111,9 +118,20 @@ def _comparison_files(task: str, table: pd.DataFrame, model: str | None, key: st
     return table_files(names.cohort_table(task, "comparison"), marked, {"FitHash": key})
 
 
-def _trial_members(trials: pd.DataFrame) -> Files:
+def _with_runners_up(fit: CohortFit, trials: pd.DataFrame, own_learners: Sequence[Learner]) -> CohortFit:
+    """With their values too, where there are times to make regressors from."""
+    options, members = fit.record.settings.fit, dict(fit.members)
+    timed = "onset" in trials and trials["onset"].notna().any()
+    for name in fit.runners_up if timed and options.pooling != "none" else ():
+        if learner := learner_of(fit.models[name], options, own_learners):
+            values = with_values(trials, fit.models[name], learner, options, _THINNED)
+            members |= _trial_members(values.drop(columns=trials.columns.drop("participant_id")), name)
+    return replace(fit, members=members)
+
+
+def _trial_members(trials: pd.DataFrame, runner_up: str | None = None) -> Files:
     header, *rows = tsv_text(trials).split("\n")
     return {
-        trials_member(str(person)): "\n".join([header, *(rows[i] for i in own), ""]).encode()
+        trials_member(str(person), runner_up): "\n".join([header, *(rows[i] for i in own), ""]).encode()
         for person, own in trials.groupby("participant_id", sort=False).indices.items()
     }

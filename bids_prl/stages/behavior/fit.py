@@ -95,7 +95,7 @@ def given_fit(inputs: Inputs, fit: CohortFit) -> CohortFit:
             f"({listed(cohort.cells.index)}), or with other people in them. {cure}"
         )
     options = job.study.fit
-    wanted = [options.regressors] if options.regressors else list(options.models or filter(None, [record.model]))
+    wanted = [options.regressors] if options.regressors else list(options.model_names or filter(None, [record.model]))
     if record.model in wanted or not wanted:
         return fit
     usable = [name for name in fit.ranking if name in wanted and fit.models[name].record.usable]
@@ -112,7 +112,7 @@ def given_fit(inputs: Inputs, fit: CohortFit) -> CohortFit:
 def require_named_model(job: Job) -> None:
     """Without pooling, regressors must not depend on who else a job can see, so no comparison may choose them."""
     options = job.study.fit
-    if options.pooling == "none" and not options.regressors and (len(options.models) != 1 or job.own_learners):
+    if options.pooling == "none" and not options.regressors and (len(options.model_names) != 1 or job.own_learners):
         raise UsageError(
             'With pooling = "none" and several models, name the one for the regressors: [fit] regressors = "NAME". '
             "The level `behavior` compares them."

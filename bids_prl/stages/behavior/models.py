@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bids_prl.config.study import FitOptions
+from bids_prl.config.study import MODEL_SETS, FitOptions
 from bids_prl.derivatives import names
 from bids_prl.derivatives.digests import array_digest, cohort_digest, digest
 from bids_prl.derivatives.fits import UNITS, FitStore, ModelFit, draws_member
@@ -20,7 +20,7 @@ from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
 from bids_prl.fitting.learner_choice import choose_learners, settings_of, source_of
 from bids_prl.fitting.problem import FitProblem
-from bids_prl.fitting.trialwise import value_names
+from bids_prl.fitting.trialwise import learning_parameters, value_names
 from bids_prl.learners import LEARNERS, Learner, write_out
 from bids_prl.stages.inputs import Inputs
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_REVISION = 1
+_REVISION = 2
 
 
 class StudyModels:
@@ -54,7 +54,8 @@ class StudyModels:
             sampling = options.model_dump(
                 include={"scale", "evidence", "chains", "draws", "max_draws", "target_accept"}
             )
-            how = [sampling, cohort_digest(self.problem.cohort), job.engine, job.seed]
+            spreads = len(self.problem.cohort.variance_groups(options.variances).cells)
+            how = [sampling, spreads, cohort_digest(self.problem.cohort), job.engine, job.seed]
         sequences = [tsv_text(choices.units), array_digest(choices.unit), array_digest(choices.lengths)]
         return {
             learner.name: digest(
@@ -99,7 +100,11 @@ class StudyModels:
         problem, trials = self.problem, self.inputs.data.trials
         sizes = len(problem.choices.rows), problem.cohort.person.max() + 1
         log.info("Fitting %s to %d trials of %d people.", listed((learner.name for learner in learners), 20), *sizes)
-        if "side" in trials and "same_side_0" not in problem.choices.inputs and not self.options.models:
+        if (
+            "side" in trials
+            and "same_side_0" not in problem.choices.inputs
+            and set(self.options.models) <= MODEL_SETS.keys()
+        ):
             sides = listed(trials["side"].dropna().unique())
             log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
 
@@ -141,6 +146,7 @@ def _fit_model(problem: FitProblem, task: str, keys: Mapping[str, str], learner:
         score={name: value.item() if isinstance(value, np.generic) else value for name, value in fit.score.items()},
         priors=list(map(vars, learner.parameters)),
         values=value_names(learner, problem.choices.options),
+        learning=learning_parameters(learner, problem.choices.options),
         shared=None if regressors.shared is None else regressors.shared.tolist(),
         exclusions=fit.exclusions,
     )

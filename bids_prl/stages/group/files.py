@@ -16,8 +16,6 @@ from bids_prl.inference.anatomy import break_down, mean_effects, name_peaks
 from bids_prl.inference.clusters import Clusters
 from bids_prl.stages.group.plan import Anatomy
 
-TEST_COLUMNS = ["contrast", "test", "search", "description", "slope", "participants", "clusters", "smallest_p_fwe"]
-
 
 @dataclass(frozen=True)
 class GroupFiles:
@@ -40,9 +38,18 @@ class GroupFiles:
         return files
 
     def of_map(
-        self, contrast: str, test: str, stat: str, values: np.ndarray, voxels: Voxels, about: Mapping[str, Any]
+        self,
+        contrast: str,
+        test: str,
+        stat: str,
+        values: np.ndarray,
+        voxels: Voxels,
+        about: Mapping[str, Any],
+        desc: str | None = None,
     ) -> Files:
-        return map_files(names.statmap(self.prefix, contrast, stat, test), values, voxels, {**self.stamp, **about})
+        return map_files(
+            names.statmap(self.prefix, contrast, stat, test, desc), values, voxels, {**self.stamp, **about}
+        )
 
     def of_clusters(
         self,

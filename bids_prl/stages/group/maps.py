@@ -21,6 +21,7 @@ from bids_prl.glm.voxels import Voxels
 from bids_prl.runtime.threads import parallel_map
 from bids_prl.stages.coverage import coverage_flags
 from bids_prl.stages.group.sessions import SessionMaps, session_table
+from bids_prl.stages.participant.alternatives import member
 
 _COPIES, _WORKING_MAPS = 8, 150  # of each map that is read, and for clustering
 _USUAL = 0.5  # of people
@@ -63,10 +64,11 @@ class GroupMaps:
     def resampled(self) -> list[str]:
         return [name for name, image in self._examples.items() if not self.grid.on_grid(image.shape, image.affine)]
 
-    def read(self, contrast: str, threads: int) -> ContrastMaps:
+    def read(self, contrast: str, threads: int, alternative: str | None = None) -> ContrastMaps:
+        """With an `alternative`, its effects take the place of the maps' own."""
         sessions, grid = [maps for maps in self.sessions if contrast in maps.contrasts], self.grid
         people = session_table(sessions).groupby("participant_id", sort=False).indices
-        anyone, effects, variances = self._values(contrast, sessions, threads)
+        anyone, effects, variances = self._values(contrast, sessions, threads, alternative)
         noisy = locally_noisy(variances)
         effects[noisy] = variances[noisy] = np.nan
         present = np.isfinite(variances.T)
@@ -93,13 +95,18 @@ class GroupMaps:
         return ContrastMaps(sample, anyone.unmask(counts), [*flags, *_quality_flags(contrast, sample)], absent)
 
     def _values(
-        self, contrast: str, sessions: list[SessionMaps], threads: int
+        self, contrast: str, sessions: list[SessionMaps], threads: int, alternative: str | None
     ) -> tuple[Voxels, np.ndarray, np.ndarray]:
         """The voxels at which anyone has data, and effects and variances there, of shape (voxel, session)."""
 
         def read(maps: SessionMaps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             images = [self._image(maps, contrast, stat) for stat in ("effect", "variance")]
             effect, variance = (image.first_volume() for image in images)
+            if alternative:
+                with np.load(self.output.root / names.alternatives(maps.prefix, "npz")) as stored:
+                    effects = stored.get(member(alternative, contrast))
+                own = Voxels((variance > 0) & (effects is not None), images[0].affine)
+                effect, variance = own.unmask(own.take(effect) if effects is None else effects), variance * own.mask
             if not self.grid.on_grid(images[0].shape, images[0].affine):
                 effect, variance, share = self.grid.resampled(
                     np.array([effect, variance, variance > 0]), images[0].affine

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,54 +9,52 @@ import pandas as pd
 
 from bids_prl.behavior.exclusions import Exclusion
 from bids_prl.behavior.flags import Flag
-from bids_prl.dataset.images import Image, read_mask
-from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files
 from bids_prl.derivatives.output import Output
-from bids_prl.glm.group.fit import GroupFit
 from bids_prl.glm.group.hypotheses import Family, Hypothesis, cell_means
 from bids_prl.glm.group.sample import Sample
-from bids_prl.glm.voxels import Voxels
-from bids_prl.inference.correction import Correction, Noise, PValues, Search, conjunction, p_values_for
+from bids_prl.inference.clusters import Clusters
+from bids_prl.inference.correction import Noise, Search
 from bids_prl.stages.coverage import coverage_table
-from bids_prl.stages.group.files import TEST_COLUMNS, GroupFiles
-from bids_prl.stages.job import Job
+from bids_prl.stages.group.candidates import Candidates
+from bids_prl.stages.group.files import GroupFiles
+from bids_prl.stages.group.statistics import SMALL_VOLUME, Statistics, TestedMap
 
-_WHOLE_BRAIN, _SMALL_VOLUME = "whole brain", "small volume"
-
-
-@dataclass(frozen=True)
-class Tested:
-    people: list[str]
-    p_values: dict[str, PValues]  # by search
+Key = tuple[str, str]  # a contrast and a test
+Both = tuple[TestedMap, TestedMap | None]  # under the study's statistics, and under those of the headlines
 
 
 @dataclass
-class Findings:
+class Outcome:
     files: list[str] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)
     exclusions: list[Exclusion] = field(default_factory=list)
     flags: list[Flag] = field(default_factory=list)
     coverage: list[pd.DataFrame] = field(default_factory=list)
     resampled: list[str] = field(default_factory=list)
-    parts: dict[tuple[str, str], Tested] = field(default_factory=dict)  # of conjunctions, by contrast and test
+    parts: dict[Key, Both] = field(default_factory=dict)  # of conjunctions
+    candidates: Candidates = field(default_factory=Candidates)
 
-    def add(self, other: "Findings") -> None:
+    def add(self, other: "Outcome") -> None:
         self.files += other.files
         self.rows += other.rows
         self.exclusions += other.exclusions
         self.flags += other.flags
         self.coverage += other.coverage
         self.parts |= other.parts
+        self.candidates.add(other.candidates)
 
 
 @dataclass(frozen=True)
 class GroupTests:
-    job: Job
+    own: Statistics  # the study's
+    safe: Statistics  # the headlines', which are the same unless those err too often
     files: GroupFiles
     stage: Output
-    threads: int = 1
-    found: Findings = field(default_factory=Findings)
+    primary: set[Key]
+    corrected: set[Key]  # the primary tests, with a conjunction's parts in its place
+    conjoined: set[Key]
+    found: Outcome = field(default_factory=Outcome)
 
     def describe(self, contrast: str, sample: Sample, counts: np.ndarray) -> None:
         """`counts` is a volume of the people with data."""
@@ -67,91 +64,106 @@ class GroupTests:
         table.insert(0, "contrast", contrast)
         self.found.coverage.append(table)
 
-    def run(self, contrast: str, sample: Sample, family: Family, conjoined: bool) -> None:
-        options, maps = self.job.study.group, sample.by_person(family.weights)
-        available, mixed = maps.names, options.estimator == "mixed"
-        for person in sorted(set(sample.sessions["participant_id"]) - set(available)):
+    def run(self, contrast: str, sample: Sample, family: Family) -> None:
+        maps, voxels = sample.by_person(family.weights), sample.voxels
+        for person in sorted(set(sample.sessions["participant_id"]) - set(maps.names)):
             self._leave_out(person, f"{family.name} of {contrast}", "a session that it needs is missing")
-        pooled = options.variances == "pooled" or mixed
-
-        def fit(test: Hypothesis) -> tuple[list[str], GroupFit | None]:
-            people, model = test.model(self.files.people, available, pooled)
-            if model is None:
-                return people, None
-            return people, maps.fit(people, model, sample.voxels, mixed, options.downweights)
-
-        searches, shared = self._searches(sample.voxels), Noise(lambda: fit(cell_means(self.files.people))[1])
+        searches, noise = (
+            self.own.searches(voxels),
+            Noise(lambda: self.own.fit(cell_means(self.own.people), maps, voxels)[1]),
+        )
+        same = self.safe.options == self.own.options
+        safe_searches = searches if same else self.safe.searches(voxels)
 
         def run_one(test: Hypothesis) -> None:
-            (people, fitted), item = fit(test), f"test {test.label} of {contrast}"
-            if fitted is None:
-                self._leave_out(None, item, "it has too few people, or its terms are confounded")
+            (people, fit), key, item = (
+                self.own.fit(test, maps, voxels),
+                (contrast, test.label),
+                f"test {test.label} of {contrast}",
+            )
+            if fit is None:
+                reason = "it has too few people, or its terms are confounded"
+                self._leave_out(None, item, reason)
+                self.found.candidates.untested(*key, f"{reason.capitalize()}.")
                 return
-            for person in sorted({p for group in test.groups for p in group} & set(available) - set(people)):
+            for person in sorted({p for group in test.groups for p in group} & set(maps.names) - set(people)):
                 self._leave_out(person, item, "they have no estimate, or are alone in their group")
-            tested = Tested(people, {name: p_values_for(fitted, search, shared) for name, search in searches.items()})
-            statistics = {"z": fitted.estimate.z.astype(np.float32), "effect": fitted.estimate.effect}
-            self._write(contrast, test, tested, statistics, sample.voxels, searches, sample)
-            if untested := np.count_nonzero(~fitted.subsets.estimable[fitted.which]):
+            if untested := np.count_nonzero(~fit.subsets.estimable[fit.which]):
                 self._leave_out(None, f"{untested} voxels in {item}", "too few of its people have data there")
-            if conjoined and family.weights is None and test.slope is None and len(test.groups) == 1:
-                self.found.parts[contrast, test.label] = tested
+            if_clusters = None if key in self.corrected else noise
+            own = self.own.tested(people, fit, searches, if_clusters if same else noise)
+            safe = own if same else None
+            if not same and test.adjusted and (key in self.corrected | self.conjoined or self._passes(own, searches)):
+                fit = self.safe.fit(test, maps, voxels)[1]
+                safe = self.safe.tested(people, fit, safe_searches, if_clusters) if fit else None
+            if safe and key in self.corrected:
+                self.found.candidates.add_nulls(safe)
+            if key in self.conjoined:
+                self.found.parts[key] = own, safe
+            self._write(contrast, test, (own, safe), searches, sample)
 
         for test in family.hypotheses:
             run_one(test)
 
-    def conjoin(self, name: str, signs: Mapping[str, int], family: Family) -> None:
-        root, prefix, parts = self.stage.root, self.files.prefix, self.found.parts
-        for test in (t for t in family.hypotheses if all((contrast, t.label) in parts for contrast in signs)):
-            own = [parts[contrast, test.label] for contrast in signs]
-            masks = [read_mask(root / names.contrast_file(prefix, contrast, "mask.nii.gz")) for contrast in signs]
-            voxels = Voxels(np.all([each.mask for each in masks], axis=0), masks[0].affine)
-            images = {contrast: Image(root / names.statmap(prefix, contrast, "z", test.label)) for contrast in signs}
-            z = conjunction([sign * voxels.take(images[contrast].first_volume()) for contrast, sign in signs.items()])
-            searches = self._searches(voxels)
-            tested = Tested(
-                sorted(set.intersection(*(set(part.people) for part in own))),
-                {key: partial(_largest_p, [part.p_values[key] for part in own]) for key in searches},
-            )
-            self._write(name, test, tested, {"z": z}, voxels, searches)
+    def conjoin(self, name: str, signs: Mapping[str, int], test: Hypothesis) -> None:
+        if not all((contrast, test.label) in self.found.parts for contrast in signs):
+            self.found.candidates.untested(name, test.label, "One of its parts could not be tested.")
+            return
+        owns, safes = zip(*(self.found.parts[contrast, test.label] for contrast in signs), strict=True)
+        own = TestedMap.conjoined(owns, list(signs.values()))
+        if self.safe.options == self.own.options:
+            safe: TestedMap | None = own
+        else:
+            safe = TestedMap.conjoined(safes, list(signs.values())) if all(safes) else None
+        self._write(name, test, (own, safe), self.own.searches(own.voxels))
 
-    def _searches(self, voxels: Voxels) -> dict[str, Search]:
-        options, small_volume, seed = self.job.study.group, self.files.anatomy.small_volume, self.job.seed
-        how = Correction(
-            options.correction, options.statistic, options.permutations, options.connectivity, seed, self.threads
+    def _passes(self, tested: TestedMap, searches: Mapping[str, Search]) -> bool:
+        return any(
+            len(tested.clusters(*search).significant(self.own.options.alpha).table) for search in searches.items()
         )
-        searches = {_WHOLE_BRAIN: Search(voxels, options.cluster_z, how)}
-        if small_volume:
-            threshold = options.small_volume_z or options.cluster_z
-            searches[_SMALL_VOLUME] = Search(small_volume.within(voxels), threshold, how)
-        return searches
 
     def _write(
-        self,
-        contrast: str,
-        test: Hypothesis,
-        tested: Tested,
-        maps: Mapping[str, np.ndarray],
-        voxels: Voxels,
-        searches: Mapping[str, Search],
-        sample: Sample | None = None,
+        self, contrast: str, test: Hypothesis, both: Both, searches: Mapping[str, Search], sample: Sample | None = None
     ) -> None:
-        about, volume = {"Description": test.description, "Participants": tested.people}, voxels.unmask(maps["z"])
-        for stat, values in maps.items():
-            self._stage_files(self.files.of_map(contrast, test.label, stat, values, voxels, about))
+        (own, safe), alpha, primary = both, self.own.options.alpha, (contrast, test.label) in self.primary
+        about = {"Description": test.description, "Participants": own.people}
+        for stat, values in ({"z": own.z, "effect": own.effect} if sample else {"z": own.z}).items():
+            self._stage_files(self.files.of_map(contrast, test.label, stat, values, own.voxels, about))
+        if safe and safe is not own:
+            self._stage_files(self.files.of_map(contrast, test.label, "z", safe.z, safe.voxels, about, "default"))
         for name, search in searches.items():
-            found = search.clusters(volume, tested.p_values[name])
-            clusters, z = found.significant(self.job.study.group.alpha), search.voxels.take(volume)
-            searched = about | {"Voxels": len(search.voxels), "ClusterFormingZ": search.z_threshold}
+            found = own.clusters(name, search)
+            safely = found if safe is own else safe.clusters(name, search) if safe else None
+            clusters = found.significant(alpha)
+            if safe is not own:
+                clusters = _with_default_p(clusters, safely)
+            z, searched = (
+                search.voxels.take(own.voxels.unmask(own.z)),
+                {"Voxels": len(search.voxels), "ClusterFormingZ": search.z_threshold},
+            )
             self._stage_files(
                 self.files.of_clusters(
-                    contrast, test.label, name == _SMALL_VOLUME, clusters, z, search.voxels, sample, searched
+                    contrast, test.label, name == SMALL_VOLUME, clusters, z, search.voxels, sample, about | searched
                 )
             )
-            slope = None if test.slope is None else test.slope.name
-            counts = len(tested.people), len(clusters.table), found.table["p_fwe"].min()
-            row = (contrast, test.label, name, test.description, slope, *counts)
-            self.found.rows.append(dict(zip(TEST_COLUMNS, row, strict=True)))
+            self.found.rows.append(
+                {
+                    "contrast": contrast,
+                    "test": test.label,
+                    "search": name,
+                    "description": test.description,
+                    "slope": None if test.slope is None else test.slope.name,
+                    "participants": len(own.people),
+                    "clusters": len(clusters.table),
+                    "smallest_p_fwe": found.table["p_fwe"].min(),
+                    "smallest_p_default": safely and safely.table["p_fwe"].min(),
+                    "primary": primary,
+                    "could_pass": own.least_p < alpha,
+                }
+            )
+            self.found.candidates.add_test(
+                (contrast, test.label, name), search, primary, safe or own, safely, None if safe is own else found
+            )
 
     def _stage_files(self, files: Files) -> None:
         self.stage.write(files)
@@ -161,5 +173,6 @@ class GroupTests:
         self.found.exclusions.append(Exclusion(person, "group", f"{person} from {item}" if person else item, reason))
 
 
-def _largest_p(parts: list[PValues], sizes: np.ndarray) -> np.ndarray:
-    return np.max([p_values(sizes) for p_values in parts], axis=0)
+def _with_default_p(clusters: Clusters, default: Clusters | None) -> Clusters:
+    p = [default and clusters.p_in(number, default) for number in clusters.table.index]
+    return Clusters(clusters.table.assign(p_default=np.array(p, float)), clusters.numbers)

@@ -15,6 +15,7 @@ from bids_prl.derivatives.fits import CohortFit
 from bids_prl.derivatives.records import SessionRecord
 from bids_prl.errors import DataError, NothingSelectedError
 from bids_prl.stages.inputs import Inputs
+from bids_prl.stages.participant.alternatives import alternatives_key
 from bids_prl.stages.participant.keys import images_key, regressor_columns, regressors_key, settings_key
 from bids_prl.stages.participant.run_plan import RunPlan, plan_run
 
@@ -67,6 +68,12 @@ class Session:
             settings=inputs.job.study.first_level.model_copy(update={"exclude": ()}),
             sources=[path.relative_to(self.fmriprep.absolute()).as_posix() for path in paths],
             exclusions=self.exclusions,
+        )
+
+    def is_current(self, record: SessionRecord, fit: CohortFit) -> bool:
+        output, key = self.inputs.job.output, alternatives_key(fit, record)
+        return output.is_current(self.record_name, record.key) and (
+            key is None or output.is_current(names.alternatives(self.prefix), key)
         )
 
     @cached_property

@@ -19,11 +19,12 @@ from bids_prl.derivatives.formats import Files, array_bytes, table_files, three_
 from bids_prl.errors import DataError
 from bids_prl.glm.estimates import Estimate
 from bids_prl.glm.first_level.collinearity import Collinearity, Weights
-from bids_prl.glm.first_level.design import design_matrix
+from bids_prl.glm.first_level.design import design_matrix, task_columns
 from bids_prl.glm.first_level.regressors import events_of, with_stays_and_shifts
-from bids_prl.glm.first_level.run import fit_run
+from bids_prl.glm.first_level.run import Contrasts, fit_variants
 from bids_prl.glm.first_level.series import gather_series
 from bids_prl.runtime.threads import read_ahead
+from bids_prl.stages.participant.alternatives import value_contrasts, value_regressors
 from bids_prl.stages.participant.run_plan import RunPlan
 
 
@@ -31,6 +32,7 @@ from bids_prl.stages.participant.run_plan import RunPlan
 class RunResult:
     summary: dict[str, Any]
     estimates: dict[str, Estimate] = field(default_factory=dict)
+    alternatives: dict[tuple[str, str], Estimate] = field(default_factory=dict)  # by alternative and contrast
     diagnostics: list[dict[str, Any]] = field(default_factory=list)
     files: Files = field(default_factory=dict)
     exclusions: list[Exclusion] = field(default_factory=list)
@@ -39,11 +41,13 @@ class RunResult:
 def analyse_run(
     plan: RunPlan,
     trials: pd.DataFrame,
+    alternatives: Mapping[str, pd.DataFrame],
     designs: Mapping[str, Design],
     options: FirstLevelOptions,
     stamp: Mapping[str, Any],
     threads: int = 1,
 ) -> RunResult:
+    """Each of the `alternatives` has other values for the same trials."""
     scan, run, timing, result = plan.scan, plan.scan.run, plan.timing, RunResult(plan.summary)
 
     def leave_out(part: str, reason: str) -> None:
@@ -56,8 +60,6 @@ def analyse_run(
         leave_out(f"{plan.trials_outside} trials of ", "they lie outside the scan")
     image, voxels = Image(scan.bold), read_mask(scan.mask)
     trials = with_stays_and_shifts(trials)
-    if options.values == "cohort":
-        trials = trials.assign(**{c.removeprefix("cohort_"): trials[c] for c in trials if c.startswith("cohort_")})
     with _naming(scan):
         volumes, count = image.volumes(timing.discarded), len(timing.frame_times)
         series = gather_series(read_ahead(volumes, count) if threads > 1 else volumes, count, voxels, options.smoothing)
@@ -68,8 +70,12 @@ def analyse_run(
     for name, design in designs.items():
         events = {label: events_of(regressor, trials, *timing.window) for label, regressor in design.regressors.items()}
         matrix = design_matrix(events, timing, plan.nuisance, plan.basis)
+        variants = [_variant(design, matrix, trials, values, plan) for values in alternatives.values()]
         with _naming(scan):
-            result.estimates |= fit_run(series, matrix, design.contrasts, options.noise)
+            estimates, *others = fit_variants(series, [(matrix, design.contrasts), *variants], options.noise)
+        result.estimates |= estimates
+        for label, own in zip(alternatives, others, strict=True):
+            result.alternatives |= {(label, contrast): estimate for contrast, estimate in own.items()}
         for contrast in (contrast for contrast in design.contrasts if contrast not in result.estimates):
             leave_out(
                 f"contrast {contrast} of ", "its events are absent, do not vary, or coincide with other regressors"
@@ -89,6 +95,17 @@ def analyse_run(
             names.fsl_events(run.key, name, label): three_columns(table) for label, table in events.items()
         }
     return result
+
+
+def _variant(
+    design: Design, matrix: pd.DataFrame, trials: pd.DataFrame, values: pd.DataFrame, plan: RunPlan
+) -> tuple[pd.DataFrame, Contrasts]:
+    """The design matrix with other values in its regressors, and the contrasts of those."""
+    trials, changed = trials.assign(**values), value_regressors(design, values.columns)
+    events = {name: events_of(design.regressors[name], trials, *plan.timing.window) for name in changed}
+    kept = matrix.drop(columns=[*changed, *(f"{name}_derivative" for name in changed)], errors="ignore")
+    contrasts = {name: design.contrasts[name] for name in value_contrasts(design, values.columns)}
+    return kept.assign(**task_columns(events, plan.timing, plan.basis)), contrasts
 
 
 def _diagnose(design: Design, events: Mapping[str, pd.DataFrame], matrix: pd.DataFrame) -> list[dict[str, Any]]:

@@ -16,9 +16,9 @@ from bids_prl.config.designs import Design
 from bids_prl.config.study import FirstLevelOptions
 from bids_prl.derivatives import names
 from bids_prl.derivatives.fits import CohortFit
-from bids_prl.derivatives.formats import map_files
+from bids_prl.derivatives.formats import arrays_bytes, map_files
 from bids_prl.derivatives.output import Output
-from bids_prl.derivatives.records import SessionRecord
+from bids_prl.derivatives.records import Record, SessionRecord
 from bids_prl.errors import UserError, listed
 from bids_prl.glm.estimates import fixed_effects
 from bids_prl.glm.first_level.collinearity import HIGH_INFLATION
@@ -26,6 +26,7 @@ from bids_prl.glm.first_level.motion import MAX_JOLT, MAX_MOVED
 from bids_prl.glm.voxels import Voxels
 from bids_prl.stages.coverage import coverage_flags
 from bids_prl.stages.inputs import Inputs
+from bids_prl.stages.participant.alternatives import OTHER_KIND, alternatives_key, alternatives_of, member
 from bids_prl.stages.participant.plan import Session
 from bids_prl.stages.participant.run import RunResult, analyse_run
 from bids_prl.stages.participant.run_plan import RunPlan
@@ -33,6 +34,7 @@ from bids_prl.stages.participant.run_plan import RunPlan
 log = logging.getLogger(__name__)
 
 Stamp = Mapping[str, Any]
+Task = tuple[RunPlan, pd.DataFrame, Mapping[str, pd.DataFrame], Stamp]  # with the trials, and their alternatives
 
 
 def analyse_sessions(
@@ -42,21 +44,38 @@ def analyse_sessions(
     job, tasks = inputs.job, []
     for session, record in sessions:
         own = pd.concat(map(inputs.trials_of, inputs.runs_of[session.participant_id]), ignore_index=True)
-        trials = own.join(fit.values_of(session.participant_id))
-        tasks += [(plan, trials[trials["run"] == plan.scan.run.key], _stamp(record)) for plan in session.runs]
+        person, shared = session.participant_id, job.study.first_level.values == "cohort"
+        trials = own.join(_of_kind(fit.values_of(person), shared))
+        others = {
+            name: _of_kind(fit.values_of(person), not shared)
+            if name == OTHER_KIND
+            else _of_kind(fit.values_of(person, name), shared)
+            for name in alternatives_of(fit, record)
+        }
+        for plan in session.runs:
+            rows = trials["run"] == plan.scan.run.key
+            tasks.append((plan, trials[rows], {name: values[rows] for name, values in others.items()}, _stamp(record)))
     analyse = partial(_analyse, inputs.designs, job.study.first_level)
     failures, records = {}, []
-    with closing(job.workers.map(analyse, tasks, "First level", max(plan.memory for plan, _, _ in tasks))) as results:
+    with closing(job.workers.map(analyse, tasks, "First level", max(plan.memory for plan, *_ in tasks))) as results:
         for session, record in sessions:
             outcomes = list(islice(results, len(session.runs)))
             if errors := [outcome for outcome in outcomes if isinstance(outcome, UserError)]:
                 job.output.withdraw(session.record_name)
+                job.output.withdraw(names.alternatives(session.prefix))
                 failures[session.participant_id] = errors[0]
             else:
                 runs = [outcome for outcome in outcomes if isinstance(outcome, RunResult)]
                 records.append(_publish(job.output, session, record, runs))
+                _publish_alternatives(job.output, session.prefix, alternatives_key(fit, record), runs)
     _warn(records)
     return failures
+
+
+def _of_kind(values: pd.DataFrame, shared: bool) -> pd.DataFrame:
+    """The cohort's values under the plain names where they are wanted and exist, and otherwise a person's own."""
+    cohort = values.filter(regex="^cohort_") if shared else pd.DataFrame()
+    return values.assign(**{name.removeprefix("cohort_"): column for name, column in cohort.items()})
 
 
 def _stamp(record: SessionRecord) -> Stamp:
@@ -64,12 +83,12 @@ def _stamp(record: SessionRecord) -> Stamp:
 
 
 def _analyse(
-    designs: Mapping[str, Design], options: FirstLevelOptions, task: tuple[RunPlan, pd.DataFrame, Stamp], threads: int
+    designs: Mapping[str, Design], options: FirstLevelOptions, task: Task, threads: int
 ) -> RunResult | UserError:
     """One damaged image fails its own person alone."""
-    plan, trials, stamp = task
+    plan, trials, alternatives, stamp = task
     try:
-        return analyse_run(plan, trials, designs, options, stamp, threads)
+        return analyse_run(plan, trials, alternatives, designs, options, stamp, threads)
     except UserError as error:
         return error
 
@@ -103,8 +122,29 @@ def _publish(output: Output, session: Session, record: SessionRecord, runs: Sequ
         "flags": list(_flags(session.participant_id, runs)),
         "exclusions": list(chain(record.exclusions, *(run.exclusions for run in runs))),
     }
-    output.publish(session.record_name, record := record.model_copy(update=found), files)
+    record = record.model_copy(update=found)
+    if not output.is_current(session.record_name, record.key):
+        output.publish(session.record_name, record, files)
     return record
+
+
+def _publish_alternatives(output: Output, prefix: str, key: str | None, runs: Sequence[RunResult]) -> None:
+    """Effects alone, at the voxels of the session's own map."""
+    if key is None:
+        output.withdraw(names.alternatives(prefix))
+        return
+    effects = {}
+    for label, contrast in dict.fromkeys(pair for run in runs for pair in run.alternatives):
+        if own := [run.estimates[contrast] for run in runs if contrast in run.estimates]:
+            other = fixed_effects(
+                [run.alternatives[label, contrast] for run in runs if (label, contrast) in run.alternatives]
+            )
+            usual = fixed_effects(own)
+            voxels = usual.voxels.subset(usual.variance.astype(np.float32) > 0)
+            effects[member(label, contrast)] = other.within(voxels)[0].astype(np.float32)
+    output.publish(
+        names.alternatives(prefix), Record(key=key), {names.alternatives(prefix, "npz"): arrays_bytes(effects)}
+    )
 
 
 def _warn(records: list[SessionRecord]) -> None:

@@ -1,0 +1,112 @@
+"""Simulated behavioural studies, and whether their parameters and their measures give a headline."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bids_prl import simulate
+from bids_prl.behavior.anova import compare_cells
+from bids_prl.behavior.measures import TESTED, measure
+from bids_prl.behavior.schedule import SCHEDULES
+from bids_prl.config.study_file import validate_study
+from bids_prl.dataset.frame import read_frame
+from bids_prl.findings.measures import anova_findings
+from bids_prl.findings.parameters import parameter_findings
+from bids_prl.fitting.evidence.comparison import rank_models
+from bids_prl.fitting.hierarchy.summaries import posterior_tree
+from bids_prl.fitting.learner_choice import choose_learners, settings_of
+from bids_prl.fitting.priors import LINKS
+from bids_prl.fitting.problem import FitProblem
+from bids_prl.learners import LEARNERS
+
+# By parameter: the median, and the sd on the link scale.
+PEOPLE = {"alpha_rew": (0.6, 0.5), "alpha_pun": (0.5, 0.5), "beta": (4, 0.25), "kappa_stim": (0.4, 0.2)}
+# A quarter of the default's draws. Every fit is counted, so their noise can only add errors.
+SHORT_CHAINS = {"chains": 2, "draws": 1000, "max_draws": 1000}
+
+
+def people(sizes, rng, sds=1.0, shifts=None):
+    """`sds` multiplies the last group's, and `shifts` adds to it on the link scale."""
+    group = np.repeat(list("abc")[: len(sizes)], sizes)
+    table, last = pd.DataFrame({"participant_id": np.arange(len(group)), "group": group}), group == group[-1]
+    for name, (median, sd) in PEOPLE.items():
+        link = LINKS[_family(name)][0]
+        table[name] = rng.normal(link(median) + last * (shifts or {}).get(name, 0), sd * np.where(last, sds, 1))
+    return table
+
+
+def crossover(rng):
+    table = people((12, 12), rng).merge(pd.DataFrame({"session": ["1", "2"]}), how="cross")
+    table["drug"] = np.where((table["participant_id"] % 2 == 0) == (table["session"] == "1"), "on", "off")
+    return table.assign(**{name: rng.normal(table[name], sd / 2) for name, (_, sd) in PEOPLE.items()})
+
+
+CASES = {
+    "Three identical groups, 56 people": lambda rng: people((18, 18, 20), rng),
+    "36 against 12 with twice the sd": lambda rng: people((36, 12), rng, sds=2),
+    "A crossover, 12 and 12": crossover,
+}
+
+
+def study(table, rng, model="dualStim", fit=SHORT_CHAINS):
+    """Everyone plays 160 trials a session."""
+    natural = table.assign(**{name: LINKS[_family(name)][1](table[name]) for name in PEOPLE})
+    schedule = replace(SCHEDULES["zuhlsdorff2023"], runs=1, trials=160, discriminations=None)
+    trials = simulate(model, natural, schedule=schedule, seed=int(rng.integers(2**31))).drop(columns="side")
+    options = validate_study({"cohort": {"within": list(table.filter(["drug"]))}, "fit": fit}, "calibration")
+    return (*read_frame(trials, options), options.fit)
+
+
+def measure_headlines(trials, cohort, _options):
+    measures = measure(trials)
+    order = measures["session"].rank(method="dense").rename("order") if cohort.within else None
+    tests = compare_cells(measures, [name for name in TESTED if name in measures], cohort, order)
+    return [finding for finding in anova_findings(tests, "measures") if finding.headline]
+
+
+def parameter_headlines(trials, cohort, options, model="dualStim"):
+    """Without a `model`, those of the default set's winner."""
+    problem = FitProblem(trials, cohort, replace(settings_of(options, "nutpie", 0), progress=False))
+    if model:
+        posterior = problem.sample(LEARNERS[model])
+    else:
+        fits = {learner.name: problem.fit(learner) for learner in choose_learners(options, problem.choices)}
+        model = rank_models([fit.score for fit in fits.values()], problem.settings).table["model"][0]
+        posterior = fits[model].posterior
+    findings = parameter_findings(posterior_tree(posterior), cohort, model, LEARNERS[model].parameter_names)
+    return [finding for finding in findings if finding.headline]
+
+
+def _family(name):
+    return next(parameter.family for parameter in LEARNERS["dualStim"].parameters if parameter.name == name)
+
+
+def rates(case, studies):
+    """The shares of studies with a headline among the parameters, and among the measures."""
+    found = []
+    for seed in range(studies):
+        rng = np.random.default_rng([seed, list(CASES).index(case)])
+        data = study(CASES[case](rng), rng)
+        found.append([bool(parameter_headlines(*data)), bool(measure_headlines(*data))])
+    return np.mean(found, axis=0)
+
+
+def power(studies):
+    """Stickiness is 0.3 lower in one of three groups. Gives the shares with a headline on it, and on any measure."""
+    found = []
+    for seed in range(studies):
+        rng = np.random.default_rng([seed, len(CASES)])
+        data = study(people((18, 18, 20), rng, shifts={"kappa_stim": -0.3}), rng)
+        on_stickiness = [finding for finding in parameter_headlines(*data) if finding.variable == "kappa_stim"]
+        found.append([bool(on_stickiness), bool(measure_headlines(*data))])
+    return np.mean(found, axis=0)
+
+
+def counterfactual(studies):
+    """Two groups of 20 differ only in beta, 4 against 2.5. Gives each study's parameters with a headline."""
+    for seed in range(studies):
+        rng = np.random.default_rng([seed, len(CASES) + 1])
+        table = people((20, 20), rng, shifts={"beta": np.log(2.5 / 4)})
+        found = parameter_headlines(*study(table, rng, "dualFictitious", SHORT_CHAINS | {"max_draws": 2500}), None)
+        yield {finding.variable for finding in found}

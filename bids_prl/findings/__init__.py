@@ -1,0 +1,1 @@
+"""What a study may announce: tests in families, each corrected as a whole."""

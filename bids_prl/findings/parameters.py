@@ -1,0 +1,51 @@
+"""Findings among a hierarchy's parameters, by intervals that hold together."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bids_prl.behavior.cohort import Cohort
+from bids_prl.findings.finding import ALPHA, Finding, verdict_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def parameter_findings(posterior: "xr.DataTree", cohort: Cohort, model: str, parameters: list[str]) -> list[Finding]:
+    """Each parameter's differences of cells or, with several factors, its effects; and its slopes."""
+    draws = posterior["posterior"]
+    comparisons = list(cohort.comparisons())
+    comparisons = [each for each in comparisons if each.kind != "cells"] or comparisons
+    columns: dict[tuple[str, str], np.ndarray] = {}
+    for name in parameters:
+        means = draws[f"{name}_mean"].sel(cell=list(cohort.cells.index)).to_numpy()
+        columns |= {(name, each.name): (means @ each.weights).ravel() for each in comparisons}
+        for covariate in draws["covariate"].to_numpy() if f"{name}_slope" in draws else ():
+            columns[name, str(covariate)] = draws[f"{name}_slope"].sel(covariate=covariate).to_numpy().ravel()
+    if not columns:
+        return []
+    contrasts = np.column_stack(list(columns.values()))
+    tests = zip(columns, contrasts.mean(axis=0), *simultaneous_intervals(contrasts), strict=True)
+    return [
+        Finding("parameters", name, comparison, verdict_of(p, p_fwe), effect, low, high, p, p_fwe, model=model)
+        for (name, comparison), effect, low, high, p, p_fwe in tests
+    ]
+
+
+def simultaneous_intervals(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """For draws of shape (draw, contrast): a band that holds 95% of them whole, and the tail of zero alone and in it.
+
+    A draw's distance is its largest from any contrast's median. Each side has its own scale, to allow for skew.
+    """
+    low, middle, high = np.quantile(draws, [ALPHA / 2, 0.5, 1 - ALPHA / 2], axis=0)
+
+    def distances(values: np.ndarray) -> np.ndarray:
+        return np.maximum((values - middle) / (high - middle), (middle - values) / (middle - low))
+
+    def tail(null: np.ndarray) -> np.ndarray:
+        return (1 + (null >= distances(np.zeros_like(middle))).sum(axis=0)) / (1 + len(draws))
+
+    each = distances(draws)
+    largest = each.max(axis=1, keepdims=True)
+    reach = np.quantile(largest, 1 - ALPHA, method="higher")
+    return middle - reach * (middle - low), middle + reach * (high - middle), tail(each), tail(largest)

@@ -1,0 +1,84 @@
+"""The top of the report: what findings.tsv allows it to announce, and what to try where the model fits badly."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from bids_prl.config.study import MODEL_SETS
+from bids_prl.errors import listed
+from bids_prl.report.page import shown
+
+_FAMILIES = {"parameters": "Parameters", "measures": "Conventional measures", "brain": "Brain"}
+_MISSED_SHARE = 0.25  # of all checks
+_NOTABLE_MISS = 0.03  # in a proportion
+
+# By the check that fails: what people did, and what may describe it.
+_ADVICE = {
+    "win_stay": ("staying after wins", "stickiness (deltaStim, dualStim) or separate rates for wins and losses (dual)"),
+    "lose_shift": ("shifting after losses", "separate rates for wins and losses (dualStim, dualFictitious)"),
+    "accuracy": ("accuracy around reversals", "learners that use the task's structure (fictitious, hmm1, hmm2)"),
+}
+
+
+def headline_families(findings: pd.DataFrame, descriptions: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+    """`descriptions` are of the imaging tests, by label."""
+    for family, title in _FAMILIES.items():
+        rows = findings[findings["family"] == family]
+        if not len(rows):
+            continue
+        untested, tests = rows["verdict"] == "could not be tested", ["name", "space", "search"]
+        headlines = rows[rows["headline"]].to_dict("records")
+        yield {
+            "title": title,
+            "headlines": [{"text": _sentence(row, descriptions), "note": row["note"]} for row in headlines],
+            "corrected": len(rows[rows["p_fwe"].notna() & ~untested].drop_duplicates(tests)),
+            "exploratory": (rows["verdict"] == "exploratory").sum(),
+            "withheld": rows[rows["note"].astype(str).str.contains("It is no headline")].to_dict("records"),
+            "untested": {
+                note: listed(own["name"].unique(), 4) for note, own in rows[untested].groupby("note", sort=False)
+            },
+        }
+
+
+def misfit_advice(checks: pd.DataFrame | None, model: str | None, fitted: Collection[str]) -> str | None:
+    """None where the model passes its predictive checks."""
+    if checks is None:
+        return None
+    outside = ~checks["observed"].between(checks["low"], checks["high"])
+    notable = outside & ((checks["observed"] - checks["predicted"]).abs() > _NOTABLE_MISS)
+    shares, notable_shares = (misses.groupby(checks["statistic"], sort=False).mean() for misses in (outside, notable))
+    if outside.mean() <= _MISSED_SHARE and notable_shares.max() <= 0.5:
+        return None
+    failed = [_ADVICE[name] for name in shares.index[shares > _MISSED_SHARE]]
+    if set(MODEL_SETS["default"]) - set(fitted) - {"dualSide", "dualStimSide"}:
+        cure = f"Where the task allows, try {'; or '.join(remedy for _, remedy in failed)}, as `models` under [fit]."
+    else:
+        cure = "The usual models were all fitted, so try a learner of your own (--learner), such as one that forgets."
+    return (
+        f"{model} misses {outside.sum()} of {len(checks)} predictive checks, on "
+        f"{' and '.join(behaviour for behaviour, _ in failed)}, so its parameters describe behaviour only in part. "
+        f"{cure} Also look at the flagged people, and check `reset` and any `schedule`."
+    )
+
+
+def _sentence(row: Mapping[str, Any], descriptions: Mapping[str, str]) -> str:
+    p = f"corrected p {_equals(row['p_fwe'])}"
+    if pd.notna(row["p_configured"]):
+        p += f" by the default's statistics (alone, p {_equals(row['p'])}; "
+        p += f"by the study's, p {_equals(row['p_configured'])})"
+    if row["family"] != "brain":
+        interval = f" ({shown(row['low'])} to {shown(row['high'])})" if pd.notna(row["low"]) else ""
+        return f"{row['variable']}, {row['comparison']}: {shown(row['effect'])}{interval}, {p}."
+    place = f"({', '.join(shown(row[axis], 0) for axis in 'xyz')})"
+    place = f"in {row['region']} {place}" if pd.notna(row["region"]) else f"at {place}"
+    sign = "positive" if row["peak_z"] > 0 else "negative"
+    search = ", small volume" if row["search"] == "small volume" else ""
+    return (
+        f"{row['variable']}{search}. {descriptions[row['comparison']]}: {sign} "
+        f"{place}, Z = {shown(row['peak_z'], 1)}, {row['voxels']:.0f} voxels, {p}."
+    )
+
+
+def _equals(p: float) -> str:
+    return shown(p, 3) if p < 0.0005 else f"= {shown(p, 3)}"

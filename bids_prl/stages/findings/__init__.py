@@ -1,0 +1,1 @@
+"""The findings of every analysis, the checks of their headlines, and their table."""
