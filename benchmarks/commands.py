@@ -32,11 +32,11 @@ def costs(folder, size, skip_images):
     yield "The same again, with nothing to do", call("one", "behavior", ONE_MODEL)
     shutil.rmtree(folder / "one/figures")
     yield "The same, redoing the reports", call("one", "behavior", ONE_MODEL)
-    yield "`behavior`, seven models without pooling", call("none", "behavior", '[fit]\npooling = "none"\n')
+    yield "`behavior`, the default models without pooling", call("none", "behavior", '[fit]\npooling = "none"\n')
     if size != "10× trials":  # recovery plays the task, whose length is its own
         yield "Simulations and two recovery cohorts, added to a fit", call("one", "behavior", RECOVERY)
     if not size.startswith("10×"):  # `functions learners` times each of these fits with ten times the people
-        yield "`behavior`, seven models", call("seven", "behavior", "")
+        yield "`behavior`, the default models", call("default", "behavior", "")
     if skip_images:
         return
     first_runs = table[table["run"] == 1]

@@ -60,11 +60,14 @@ def fitting(size, folder, model="dualStimSide", threads=1, **options):
 
 def fit_and_evidence(size, folder):
     """The estimators are timed apart, on the fit's own posterior, so as to sample once."""
-    fit = fitting(size, folder)
+    problem, learner = (
+        FitProblem(*read_frame(cohort(*size), DEFAULTS), FitSettings(progress=False)),
+        LEARNERS["dualStimSide"],
+    )
 
     def work():
         times, start = {}, time.perf_counter()
-        posterior = fit()._fit.posterior
+        posterior = problem.sample(learner)
         for name, step in (("fit", None), ("nested", nested_evidence), ("bridge", bridge_evidence)):
             if step:
                 step(posterior, seed=posterior.sampling.seed)

@@ -31,10 +31,8 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
-    print(
-        "| Dataset | Model | Converged | Draws a chain | Seconds | Nested | Its range | Bridge − nested | Its error |"
-    )
-    print("|---|---|---|---|---|---|---|---|---|")
+    print("| Dataset | Model | Converged | Draws a chain | Seconds | Nested | Its range |")
+    print("|---|---|---|---|---|---|---|")
     for name in arguments.datasets:
         trials, between = read_dataset(arguments.folder, name)
         for model in arguments.models:
@@ -49,5 +47,4 @@ if __name__ == "__main__":
                 f"{seconds:.0f}",
             ]
             cells += [f"{nested.mean():.1f}", f"{nested.max() - nested.min():.2f}"]
-            cells += [f"{(rows['bridge'] - nested).mean():+.2f}", f"{rows['bridge_error'].max():.2f}"]
             print("|", " | ".join(map(str, cells)), "|", flush=True)

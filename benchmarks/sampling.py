@@ -37,9 +37,10 @@ STAN_GROUPS = ["HC", "GD", "CUD"]
 
 
 def cohort_model(bids_dir):
+    """With one spread for all groups, as the Stan programs have."""
     inputs = read_inputs(Job(bids_dir, Output(bids_dir / "derivatives/unused")))
-    choices = encode_choices(inputs.trials)
-    return Hierarchy(Likelihood(LEARNER, choices), inputs.cohort.select(choices.units))
+    choices = encode_choices(inputs.data.trials)
+    return Hierarchy(Likelihood(LEARNER, choices), inputs.data.cohort.select(choices.units), variances="pooled")
 
 
 def ours(model, sampling, engine):
@@ -86,7 +87,7 @@ def default_engine(folder, baselines, model, seed):
     sample_posterior(model, Sampling(warmup=50, draws=50), max_draws=50)  # compiles
     peer = stan(baselines / "tuned.stan", folder, seed, 1000, 1000)
     beside(f"Sampling, cohort {seed}", peer, ours(model, Sampling(seed=seed), sample_with_nutpie))
-    (folder / "one.toml").write_text(ONE_MODEL)
+    (folder / "one.toml").write_text(ONE_MODEL + 'variances = "pooled"\n')
     for out in ("compiling", "out"):
         cost = command(folder / "bids", folder / out, "behavior", "--nprocs=1", "--config", folder / "one.toml")
     ess = pd.read_table(folder / f"out/group/task-prl_model-{LEARNER.name}_population.tsv")["ess_bulk"].min()

@@ -30,7 +30,7 @@ def cores(folder):
         "`fit`, one model": lambda threads: measure.function(partial(converges, threads=threads), SIZES["paper"], None)[
             0
         ],
-        "`behavior`, seven models": partial(call, "behavior"),
+        "`behavior`, the default models": partial(call, "behavior"),
         "`participant`, six people": partial(
             call, "participant", "--fit-dir", folder / "fit", "--participant-label", *six
         ),
