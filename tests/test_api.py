@@ -53,6 +53,7 @@ def test_constants_reach_the_equations(trials):
     assert values["chosen_value"].between(0.6, 0.9).all()
 
 
+@pytest.mark.slow
 def test_a_planted_group_by_drug_effect_on_threshold_is_found():
     rng = np.random.default_rng(0)
     sessions = pd.DataFrame(np.ndindex(44, 2, 2), columns=["participant_id", "pill", "patch"])

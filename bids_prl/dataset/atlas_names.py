@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from nibabel.affines import apply_affine
 
 from bids_prl.dataset.tables import read_table
@@ -23,8 +24,9 @@ def read_names(path: Path, labels: np.ndarray, affine: np.ndarray, centred: bool
     indices = table.numbers("index").fillna(0).astype(int)
     names = dict(zip(indices, table.column("name"), strict=True))
     places = np.nonzero(labels)
-    present, which, counts = np.unique(labels[places], return_inverse=True, return_counts=True)
-    x = np.bincount(which, apply_affine(affine, np.transpose(places))[:, 0]) / counts
+    which, present = pd.factorize(labels[places], sort=True)
+    centres = np.transpose([np.bincount(which, axis) / np.bincount(which) for axis in places])
+    x = apply_affine(affine, centres)[:, 0]
     unnamed = [label for label in present if label not in names]
     crossed = [
         f"{names[label]} lies at x = {centre:.0f} mm"

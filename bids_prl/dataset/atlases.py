@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -35,8 +36,7 @@ def load_atlases(names: tuple[str, ...], space: str) -> list[Atlas]:
 
 def load_atlas(name: str, space: str) -> Atlas:
     if name == BUNDLED_ATLAS:
-        source = "Harvard-Oxford maximum probability at 25%, in MNI152NLin6Asym (CC BY-SA 4.0), bundled with bids_prl"
-        return _read_atlas(name, source, _BUNDLED, _BUNDLED.with_name("HarvardOxford.tsv"), space)
+        return _bundled_atlas(space)
     if is_image_path(name):
         path, stem = Path(name), Path(name).name.partition(".nii")[0]
         return _read_atlas(stem, path.name, path, path.with_name(f"{stem}.tsv"), space, own=True)
@@ -137,6 +137,12 @@ def _open(path: Path) -> Image:
             f"{path} has {image.count} volumes. Give one image of labels, such as a maximum-probability map."
         )
     return image
+
+
+@cache
+def _bundled_atlas(space: str) -> Atlas:
+    source = "Harvard-Oxford maximum probability at 25%, in MNI152NLin6Asym (CC BY-SA 4.0), bundled with bids_prl"
+    return _read_atlas(BUNDLED_ATLAS, source, _BUNDLED, _BUNDLED.with_name("HarvardOxford.tsv"), space)
 
 
 def _read_atlas(name: str, source: str, path: Path, table_path: Path | None, space: str, own: bool = False) -> Atlas:

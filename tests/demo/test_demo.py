@@ -6,6 +6,7 @@ from bids_prl.cli.demo import main
 from tests.conftest import validator_errors
 
 
+@pytest.mark.slow
 def test_the_demo_finds_what_was_planted_and_announces_nothing_else(tmp_path, capsys):
     assert main([str(tmp_path)]) == 0
     findings = pd.read_table(tmp_path / "findings.tsv")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from bids_prl.cli import main
+from bids_prl.report.page import Page, Picture
 from tests.stages.tiny import write_study
 
 
@@ -57,6 +58,14 @@ class Study:
 
     def times(self):
         return {path.name: path.stat().st_mtime_ns for path in self.out.rglob("[!.]*") if path.is_file()}
+
+
+@pytest.fixture
+def _without_figures(monkeypatch):
+    """Drawing is a third of a small study's time, and tests of numbers need none."""
+    for name in ("drawing", "photograph"):
+        monkeypatch.setattr(Page, name, lambda *_: Picture("", "none"))
+    monkeypatch.setattr("bids_prl.report.brain_figures.cluster_figure", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

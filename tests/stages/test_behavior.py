@@ -132,17 +132,22 @@ def test_zuhlsdorffs_analysis(reference, tmp_path, run):
     assert set(study.table("group/*_checks.tsv")["kind"]) == {"closed loop"}
 
 
-def test_the_generating_model_wins_at_the_papers_size(reference, tmp_path, run):
+@pytest.mark.parametrize(
+    ("models", "count"), [(["dualStim", "dualStimSide"], 2), pytest.param([], 11, marks=pytest.mark.slow)]
+)
+def test_the_generating_model_wins_at_the_papers_size(reference, tmp_path, run, models, count):
     subprocess.run([sys.executable, reference.parent / "bench/make_cohort.py", tmp_path], check=True)
     study = Study(tmp_path, run)
-    study.config.write_text("[fit]\ndraws = 600\n")
+    study.config.write_text(f"[fit]\ndraws = 600\nmodels = {models}\n")
     assert study("behavior")[0] == 0
     comparison = study.table("group/*_comparison.tsv")
     assert (len(comparison), comparison["model"][0], comparison["probability"][0]) == (
-        7,
+        count,
         "dualStimSide",
         pytest.approx(1),
     )
+    effects = study.table("group/*_findings.tsv").query("headline").set_index("name")["effect"]
+    assert effects["kappa_stim: GD - HC"] < 0 < effects["kappa_stim: CUD - GD"]
     row = (
         study.table("group/*dualStimSide_differences.tsv")
         .set_index(["parameter", "comparison"])

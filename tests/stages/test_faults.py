@@ -7,6 +7,8 @@ import sys
 import pandas as pd
 import pytest
 
+pytestmark = pytest.mark.usefixtures("_without_figures")
+
 
 def assert_refused(result, code, *words):
     errors = [line for line in result[1].splitlines() if line.startswith("error: ")]

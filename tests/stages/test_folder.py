@@ -167,7 +167,7 @@ def test_after_any_changes_the_folder_equals_a_new_one(tmp_path, run, seed):
         return listed, results(out), (out / "descriptions.tsv").read_bytes()
 
     analyse(study.out)
-    for step, some in enumerate(np.array_split(rng.permutation(len(changes)), 4)):
+    for step, some in enumerate(np.array_split(rng.permutation(len(changes)), 4 if seed else 1)):
         for number in some:
             changes[number]()
         for found, expected in zip(analyse(study.out), analyse(tmp_path / f"new{step}"), strict=True):

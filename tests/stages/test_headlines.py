@@ -1,7 +1,5 @@
 """Planted truths, from the command line to findings.tsv and the report."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -18,19 +16,13 @@ from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
 from tests.stages.tiny import CONFIG
 
+pytestmark = pytest.mark.usefixtures("_without_figures")
+
 FINDINGS = "group/*_findings.tsv"
 
 
 def top(study):
     return " ".join((study.out / "report.html").read_text().split("What needs attention")[0].split())
-
-
-def test_a_cohort_of_the_benchmark_gets_its_planted_difference_as_a_headline(reference, tmp_path):
-    subprocess.run([sys.executable, reference.parent / "bench/make_cohort.py", tmp_path, "--runs=1"], check=True)
-    config = {"fit": {"models": "dualStimSide", "draws": 500}}
-    headlines = bids_prl.analyse(tmp_path / "bids", tmp_path / "out", config, threads=1).findings.query("headline")
-    signs = np.sign(headlines.set_index("name")["effect"])
-    assert (signs["kappa_stim: GD - HC"], signs["kappa_stim: CUD - GD"]) == (-1, 1)
 
 
 def test_a_headline_says_whether_it_rests_on_flagged_people_or_on_the_model(tmp_path):

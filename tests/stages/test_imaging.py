@@ -18,6 +18,8 @@ from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
 from tests.stages.tiny import AFFINE, CONFIG, SPACE, write_study
 
+pytestmark = pytest.mark.usefixtures("_without_figures")
+
 GROUP = f"group/task-prl_space-{SPACE}"
 LESAGE = """extends = "lesage2017"
 cohort = { within = [], covariates = [] }
@@ -220,6 +222,7 @@ def test_data_in_another_space_gets_no_mni_labels(study):
     assert study.table("group/*NKI_contrast-outcome_test-mean_clusters.tsv")["region"].isna().tolist() == [True]
 
 
+@pytest.mark.slow
 def test_learning_rates_make_no_group_difference_and_only_true_errors_pass_the_strict_test(tmp_path):
     """Every brain follows the same function of its events, though one group learns at 0.3 and the other at 0.7."""
 

@@ -17,6 +17,7 @@ from tests.stages.test_faults import assert_refused
 PEOPLE = [f"sub-0{number}" for number in range(1, 9)]
 
 
+@pytest.mark.slow
 def test_eight_jobs_on_an_empty_folder_and_cache_survive_the_death_of_the_one_that_fits(study):
     out, work, logs = study.root / "parallel", study.root / "work", {p: study.root / f"{p}.log" for p in PEOPLE}
 

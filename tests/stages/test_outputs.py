@@ -93,13 +93,19 @@ def test_sessions_get_their_own_maps_and_are_not_counted_as_people(tmp_path, run
 
 
 @pytest.mark.parametrize(
-    ("name", "people", "absent"), [("ds000222", 79, 0), pytest.param("ds005364", 95, 5, marks=pytest.mark.slow)]
+    ("name", "people", "absent", "models"),
+    [
+        ("ds000222", 79, 0, ["dualStim", "hmm1"]),
+        pytest.param("ds000222", 79, 0, [], marks=pytest.mark.slow),
+        pytest.param("ds005364", 95, 5, [], marks=pytest.mark.slow),
+    ],
 )
-def test_real_datasets_converge_with_defaults(reference, run, tmp_path, name, people, absent):
-    assert run(reference / "behaviour" / name, tmp_path / "out", "behavior", "--config", name)[0] == 0
+def test_real_datasets_converge_with_defaults(reference, run, tmp_path, name, people, absent, models):
     study = Study(tmp_path, run)
+    study.config.write_text(f'extends = "{name}"\n[fit]\nmodels = {models}\n')
+    assert run(reference / "behaviour" / name, study.out, "behavior", "--config", study.config)[0] == 0
     comparison = study.table("group/*_comparison.tsv")
-    assert set(comparison["model"]) >= {"delta", "deltaStim", "dual", "dualStim"}
+    assert set(comparison["model"]) >= set(models or ["delta", "dualStim", "dualFictitious", "hmm1"])
     assert comparison["converged"].all()
     assert study.table(f"group/*model-{comparison['model'][0]}_parameters.tsv")["participant_id"].nunique() == people
     assert len(list(study.out.glob("sub-*/*/*_desc-trials_events.tsv"))) == people

@@ -9,6 +9,8 @@ from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
 from tests.stages.tiny import replace_image
 
+pytestmark = pytest.mark.usefixtures("_without_figures")
+
 SIDES_OF_DS004295 = """
 [events]
 rows = { value = ["S 51", "S 52", "S 71", "S 72"] }

@@ -1,3 +1,8 @@
+import pytest
+
+pytestmark = pytest.mark.usefixtures("_without_figures")
+
+
 def report(study):
     return " ".join((study.out / "report.html").read_text().split())
 

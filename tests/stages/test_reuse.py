@@ -2,8 +2,12 @@
 
 import shutil
 
+import pytest
+
 from tests.stages.conftest import maps
 from tests.stages.tiny import replace_image
+
+pytestmark = pytest.mark.usefixtures("_without_figures")
 
 EVENTS = "sub-02/func/sub-02_task-prl_run-1_events.tsv"
 

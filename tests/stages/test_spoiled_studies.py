@@ -12,6 +12,8 @@ from bids_prl.cli.demo import main as demo
 from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
 
+pytestmark = pytest.mark.usefixtures("_without_figures")
+
 CONFIG = '[group]\npermutations = 100\n[fit]\nmodels = ["delta"]\npooling = "none"\n'
 STRIATUM = (16, 10, -4)
 
