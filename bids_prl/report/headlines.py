@@ -7,6 +7,7 @@ import pandas as pd
 
 from bids_prl.config.study import MODEL_SETS
 from bids_prl.errors import listed
+from bids_prl.findings.finding import ALPHA
 from bids_prl.report.page import shown
 
 _FAMILIES = {"parameters": "Parameters", "measures": "Conventional measures", "brain": "Brain"}
@@ -28,13 +29,13 @@ def headline_families(findings: pd.DataFrame, descriptions: Mapping[str, str]) -
         if not len(rows):
             continue
         untested, tests = rows["verdict"] == "could not be tested", ["name", "space", "search"]
-        headlines = rows[rows["headline"]].to_dict("records")
+        headlines = sorted(rows[rows["headline"]].to_dict("records"), key=lambda row: row["comparison"] == "mean")
         yield {
             "title": title,
             "headlines": [{"text": _sentence(row, descriptions), "note": row["note"]} for row in headlines],
             "corrected": len(rows[rows["p_fwe"].notna() & ~untested].drop_duplicates(tests)),
             "exploratory": (rows["verdict"] == "exploratory").sum(),
-            "withheld": rows[rows["note"].astype(str).str.contains("It is no headline")].to_dict("records"),
+            "withheld": rows[~rows["headline"] & (rows["p_fwe"] < ALPHA)].dropna(subset="note").to_dict("records"),
             "untested": {
                 note: listed(own["name"].unique(), 4) for note, own in rows[untested].groupby("note", sort=False)
             },

@@ -34,7 +34,7 @@ def quick(names, *exceptions):
     return [pytest.param(name, marks=[] if name in exceptions else [pytest.mark.slow]) for name in names]
 
 
-@pytest.mark.parametrize("name", quick(LEARNERS, "hmm1"))
+@pytest.mark.parametrize("name", quick(LEARNERS, "delta"))
 def test_log_densities_and_gradients_agree(name):
     learner = LEARNERS[name]
     rng, variant = np.random.default_rng(0), dict(VARIANTS.get(learner.name, {}))

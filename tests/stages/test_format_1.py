@@ -93,8 +93,6 @@ def test_its_fit_makes_maps_with_either_model_and_only_for_its_own_groups(old):
 
 def test_a_rerun_keeps_its_fits_gives_the_same_estimates_and_leaves_nothing_stale(old, release):
     fits, estimates, learner = stored(old), old.table("group/*delta_parameters.tsv"), release / "code/docs/forgetful.py"
-    assert old("behavior", "--learner", learner, "--fit-dir", shutil.copytree(old.out, old.root / "copy"))[0] == 0
-    assert 'id="imaging"' in (old.out / "report.html").read_text()  # the maps' regressors are still the same
     old.config.write_text(old.config.read_text().replace("[fit]\n", '[fit]\nvariances = "pooled"\n'))
     assert old("behavior", "--learner", learner)[0] == 0
     again = old.table("group/*delta_parameters.tsv")

@@ -90,6 +90,10 @@ def test_other_statistics_get_the_defaults_p_beside_theirs_and_the_same_headline
     assert study.table(clusters)["p_default"][0] == p[0]
 
 
+def test_bridge_sampling_is_run_only_on_request(study):
+    assert study.table("group/*_comparison.tsv")[["bridge", "bridge_error"]].isna().all(axis=None)
+
+
 def test_a_hierarchy_with_one_spread_gets_its_findings_from_the_default(study):
     default = study.table(FINDINGS).query("family == 'parameters'")
     study.config.write_text(CONFIG.replace("[group]", 'variances = "pooled"\n[group]'))
@@ -126,3 +130,4 @@ def test_a_difference_in_learning_is_no_headline_about_the_brain(tmp_path, run):
     columns = ["headline", "holds_under_both"]
     assert clusters.query("y > 0")[columns].to_numpy().tolist() == [[False, False]]
     assert clusters.query("y < 0")[[*columns, "holds_in_runners_up"]].to_numpy().tolist() == [[True, True, True]]
+    assert "chosenValue: fastMinusslow. It is no headline: learning differs too" in top(study)

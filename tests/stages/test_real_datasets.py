@@ -2,9 +2,16 @@ import tomllib
 
 import pytest
 
-from bids_prl import analyse
 from bids_prl.cli import main
 from bids_prl.config.study_file import load_study, shipped_descriptions
+from bids_prl.derivatives.output import Output
+from bids_prl.fitting.engines.sampler import Sampling
+from bids_prl.fitting.evidence.nested import nested_evidence
+from bids_prl.fitting.problem import FitProblem
+from bids_prl.fitting.settings import FitSettings
+from bids_prl.learners import LEARNERS
+from bids_prl.stages.inputs import read_inputs
+from bids_prl.stages.job import Job
 from tests.stages.conftest import Study
 from tests.stages.test_faults import assert_refused
 from tests.stages.tiny import replace_image
@@ -30,14 +37,12 @@ def test_every_described_dataset_fits(reference, run, tmp_path, name):
     assert study.table("group/*_parameters.tsv")["participant_id"].nunique() == len(study.table("group/*_measures.tsv"))
 
 
-@pytest.mark.parametrize(
-    ("model", "quadrature"), [("dual", -6067.58), pytest.param("dualStim", -5927.46, marks=pytest.mark.slow)]
-)
-def test_evidence_matches_dense_quadrature_where_bridge_sampling_fails(reference, tmp_path, model, quadrature):
-    config = {"extends": "ds005364", "fit": {"models": model, "variances": "pooled", "draws": 1000}}
-    row = analyse(reference / "behaviour/ds005364", tmp_path, config, threads=1).comparison.iloc[0]
-    assert row["log_evidence"] == pytest.approx(quadrature, abs=0.3)
-    assert row[["bridge", "bridge_error"]].isna().all()
+@pytest.mark.parametrize(("model", "quadrature"), [("dual", -6067.58), ("dualStim", -5927.46)])
+def test_evidence_matches_dense_quadrature(reference, tmp_path, model, quadrature):
+    data = read_inputs(Job(reference / "behaviour/ds005364", Output(tmp_path), load_study("ds005364"))).data
+    settings = FitSettings(variances="pooled", sampling=Sampling(chains=2, draws=1000), max_draws=1000, progress=False)
+    posterior = FitProblem(data.trials, data.cohort, settings).sample(LEARNERS[model])  # it only shapes the proposal
+    assert nested_evidence(posterior).log_evidence == pytest.approx(quadrature, abs=0.3)
 
 
 @pytest.mark.parametrize(
