@@ -18,13 +18,15 @@ _PARAMETERS = {
     "kappa_side": (0.5, 0.15),
 }
 
+_LESS_STICKY = 1.3  # about seven standard errors, so that it survives correction with any seed
+
 # A prediction error is the outcome minus the value, so it shows in both of those maps as well.
 _ERROR = {"predictionError": 1, "outcome": 1, "feedbackValue": -1, "strictPredictionError": 1}
 
 
 def _sessions(rng: np.random.Generator) -> pd.DataFrame:
     people = matched_people(dict.fromkeys(_GROUPS, 12), "dualStimSide", _PARAMETERS, rng)
-    return people.assign(kappa_stim=people["kappa_stim"] - (people["group"] == "GD"))
+    return people.assign(kappa_stim=people["kappa_stim"] - _LESS_STICKY * (people["group"] == "GD"))
 
 
 def _timing(count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

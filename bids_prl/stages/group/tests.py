@@ -68,19 +68,12 @@ class GroupTests:
         maps, voxels = sample.by_person(family.weights), sample.voxels
         for person in sorted(set(sample.sessions["participant_id"]) - set(maps.names)):
             self._leave_out(person, f"{family.name} of {contrast}", "a session that it needs is missing")
-        searches, noise = (
-            self.own.searches(voxels),
-            Noise(lambda: self.own.fit(cell_means(self.own.people), maps, voxels)[1]),
-        )
-        same = self.safe.options == self.own.options
-        safe_searches = searches if same else self.safe.searches(voxels)
+        searches, safe_searches = self.own.searches(voxels), self.safe.searches(voxels)
+        noise = Noise(lambda: self.own.fit(cell_means(self.own.people), maps, voxels)[1])
 
         def run_one(test: Hypothesis) -> None:
-            (people, fit), key, item = (
-                self.own.fit(test, maps, voxels),
-                (contrast, test.label),
-                f"test {test.label} of {contrast}",
-            )
+            key, item = (contrast, test.label), f"test {test.label} of {contrast}"
+            people, fit = self.own.fit(test, maps, voxels)
             if fit is None:
                 reason = "it has too few people, or its terms are confounded"
                 self._leave_out(None, item, reason)
@@ -90,12 +83,12 @@ class GroupTests:
                 self._leave_out(person, item, "they have no estimate, or are alone in their group")
             if untested := np.count_nonzero(~fit.subsets.estimable[fit.which]):
                 self._leave_out(None, f"{untested} voxels in {item}", "too few of its people have data there")
-            if_clusters = None if key in self.corrected else noise
-            own = self.own.tested(people, fit, searches, if_clusters if same else noise)
-            safe = own if same else None
-            if not same and test.adjusted and (key in self.corrected | self.conjoined or self._passes(own, searches)):
+            unless_corrected = None if key in self.corrected else noise  # those need their null even without a cluster
+            own = self.own.tested(people, fit, searches, unless_corrected if self._own_is_safe else noise)
+            safe = own if self._own_is_safe else None
+            if not safe and test.adjusted and (key in self.corrected | self.conjoined or self._passes(own, searches)):
                 fit = self.safe.fit(test, maps, voxels)[1]
-                safe = self.safe.tested(people, fit, safe_searches, if_clusters) if fit else None
+                safe = self.safe.tested(people, fit, safe_searches, unless_corrected) if fit else None
             if safe and key in self.corrected:
                 self.found.candidates.add_nulls(safe)
             if key in self.conjoined:
@@ -111,11 +104,14 @@ class GroupTests:
             return
         owns, safes = zip(*(self.found.parts[contrast, test.label] for contrast in signs), strict=True)
         own = TestedMap.conjoined(owns, list(signs.values()))
-        if self.safe.options == self.own.options:
-            safe: TestedMap | None = own
-        else:
-            safe = TestedMap.conjoined(safes, list(signs.values())) if all(safes) else None
+        safe = own if self._own_is_safe else None
+        if not safe and all(safes):
+            safe = TestedMap.conjoined(safes, list(signs.values()))
         self._write(name, test, (own, safe), self.own.searches(own.voxels))
+
+    @property
+    def _own_is_safe(self) -> bool:
+        return self.safe.options == self.own.options
 
     def _passes(self, tested: TestedMap, searches: Mapping[str, Search]) -> bool:
         return any(
@@ -137,10 +133,8 @@ class GroupTests:
             clusters = found.significant(alpha)
             if safe is not own:
                 clusters = _with_default_p(clusters, safely)
-            z, searched = (
-                search.voxels.take(own.voxels.unmask(own.z)),
-                {"Voxels": len(search.voxels), "ClusterFormingZ": search.z_threshold},
-            )
+            z = search.voxels.take(own.voxels.unmask(own.z))
+            searched = {"Voxels": len(search.voxels), "ClusterFormingZ": search.z_threshold}
             self._stage_files(
                 self.files.of_clusters(
                     contrast, test.label, name == SMALL_VOLUME, clusters, z, search.voxels, sample, about | searched
@@ -156,7 +150,7 @@ class GroupTests:
                     "participants": len(own.people),
                     "clusters": len(clusters.table),
                     "smallest_p_fwe": found.table["p_fwe"].min(),
-                    "smallest_p_default": safely and safely.table["p_fwe"].min(),
+                    "smallest_p_default": safely.table["p_fwe"].min() if safely else None,
                     "primary": primary,
                     "could_pass": own.least_p < alpha,
                 }
@@ -174,5 +168,5 @@ class GroupTests:
 
 
 def _with_default_p(clusters: Clusters, default: Clusters | None) -> Clusters:
-    p = [default and clusters.p_in(number, default) for number in clusters.table.index]
+    p = [clusters.p_in(number, default) if default else None for number in clusters.table.index]
     return Clusters(clusters.table.assign(p_default=np.array(p, float)), clusters.numbers)
