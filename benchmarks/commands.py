@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.measure import command, print_heading, print_row
-from benchmarks.studies import ONE_MODEL, SIZES, cohort, write_events, write_images
+from benchmarks.studies import ONE_MODEL, SEVEN_MODELS, SIZES, cohort, write_events, write_images
 
 ALONE = ONE_MODEL + 'pooling = "none"\n'
 RECOVERY = ONE_MODEL + '[simulation]\nschedule = "zuhlsdorff2023"\nrecovery = 2\n'
@@ -32,11 +32,12 @@ def costs(folder, size, skip_images):
     yield "The same again, with nothing to do", call("one", "behavior", ONE_MODEL)
     shutil.rmtree(folder / "one/figures")
     yield "The same, redoing the reports", call("one", "behavior", ONE_MODEL)
-    yield "`behavior`, the default models without pooling", call("none", "behavior", '[fit]\npooling = "none"\n')
+    yield "`behavior`, seven models without pooling", call("none", "behavior", SEVEN_MODELS + 'pooling = "none"\n')
     if size != "10× trials":  # recovery plays the task, whose length is its own
         yield "Simulations and two recovery cohorts, added to a fit", call("one", "behavior", RECOVERY)
     if not size.startswith("10×"):  # `functions learners` times each of these fits with ten times the people
-        yield "`behavior`, the default models", call("default", "behavior", "")
+        yield "`behavior`, seven models", call("seven", "behavior", SEVEN_MODELS)
+        yield "`behavior`, the default", call("default", "behavior", "")
     if skip_images:
         return
     first_runs = table[table["run"] == 1]

@@ -47,7 +47,7 @@ def simulation(size, folder):
 
 
 def fitting(size, folder, model="dualStimSide", threads=1, **options):
-    trials = cohort(*size)
+    trials, options = cohort(*size), {"variances": "pooled"} | options
     with warnings.catch_warnings(action="ignore"):  # this only loads the code
         bids_prl.fit(cohort(*SIZES["small"]), model, draws=100, max_draws=100, progress=False, **options)
 
@@ -61,7 +61,7 @@ def fitting(size, folder, model="dualStimSide", threads=1, **options):
 def fit_and_evidence(size, folder):
     """The estimators are timed apart, on the fit's own posterior, so as to sample once."""
     problem, learner = (
-        FitProblem(*read_frame(cohort(*size), DEFAULTS), FitSettings(progress=False)),
+        FitProblem(*read_frame(cohort(*size), DEFAULTS), FitSettings(variances="pooled", progress=False)),
         LEARNERS["dualStimSide"],
     )
 
@@ -84,7 +84,7 @@ def converges(size, folder, **settings):
 
 def gradient_microseconds(size, name):
     problem = FitProblem(*read_frame(cohort(*size), DEFAULTS), FitSettings())
-    model = Hierarchy(Likelihood(LEARNERS[name], problem.choices), problem.cohort)
+    model = Hierarchy(Likelihood(LEARNERS[name], problem.choices), problem.cohort, variances="pooled")
     density = model.log_density(model.terms.centring)
     point = model.starting_point(model.terms.centring, np.random.default_rng(0))
     times = []

@@ -87,7 +87,7 @@ def default_engine(folder, baselines, model, seed):
     sample_posterior(model, Sampling(warmup=50, draws=50), max_draws=50)  # compiles
     peer = stan(baselines / "tuned.stan", folder, seed, 1000, 1000)
     beside(f"Sampling, cohort {seed}", peer, ours(model, Sampling(seed=seed), sample_with_nutpie))
-    (folder / "one.toml").write_text(ONE_MODEL + 'variances = "pooled"\n')
+    (folder / "one.toml").write_text(ONE_MODEL)
     for out in ("compiling", "out"):
         cost = command(folder / "bids", folder / out, "behavior", "--nprocs=1", "--config", folder / "one.toml")
     ess = pd.read_table(folder / f"out/group/task-prl_model-{LEARNER.name}_population.tsv")["ess_bulk"].min()

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import measure
 from benchmarks.first_level import median_of_three, our_run
 from benchmarks.functions import converges
-from benchmarks.studies import ONE_MODEL, SIZES, cohort, write_events, write_images
+from benchmarks.studies import ONE_MODEL, SEVEN_MODELS, SIZES, cohort, write_events, write_images
 
 PAPER_VOXELS = (2.4, 2.4, 5)
 
@@ -19,7 +19,8 @@ def cores(folder):
     table = cohort(*SIZES["paper"])
     bids, six = write_events(folder / "bids", table), [f"{number:03}" for number in range(1, 7)]
     write_images(bids, table, (2, 2, 2), distinct=2)
-    measure.command(bids, folder / "fit", "behavior")  # compiles
+    (seven := folder / "seven.toml").write_text(SEVEN_MODELS)
+    measure.command(bids, folder / "fit", "behavior", "--config", seven)  # compiles
     measure.command(bids, folder / "maps", "participant", "--fit-dir", folder / "fit", "--participant-label=001")
 
     def call(level, *options, threads):
@@ -30,7 +31,7 @@ def cores(folder):
         "`fit`, one model": lambda threads: measure.function(partial(converges, threads=threads), SIZES["paper"], None)[
             0
         ],
-        "`behavior`, the default models": partial(call, "behavior"),
+        "`behavior`, seven models": partial(call, "behavior", "--config", seven),
         "`participant`, six people": partial(
             call, "participant", "--fit-dir", folder / "fit", "--participant-label", *six
         ),
@@ -88,15 +89,16 @@ def whole_study(folder):
     table = cohort(*SIZES["paper"])
     write_images(bids := write_events(folder / "bids", table), table, PAPER_VOXELS, distinct=12)
     measure.print_heading("Level", "Wall time and memory", "CPU s")
+    (config := folder / "study.toml").write_text(SEVEN_MODELS)
     for level in ("behavior", "participant", "group"):
-        cost = measure.command(bids, folder / "out", level, "--work-dir", folder / "work")
+        cost = measure.command(bids, folder / "out", level, "--work-dir", folder / "work", "--config", config)
         measure.print_row(f"`{level}`", cost, f"{cost.cpu:.0f}")
     variants = {
         "a tenth of the permutations": "permutations = 500",
         "that and 27 tests a contrast, not 7": 'permutations = 500\nparameters = "all"',
     }
     for name, options in variants.items():
-        (folder / "study.toml").write_text(f"[group]\n{options}\n")
+        config.write_text(f"{SEVEN_MODELS}[group]\n{options}\n")
         cost = measure.command(
             bids, folder / "out", "group", "--work-dir", folder / "work", "--config", folder / "study.toml"
         )

@@ -51,5 +51,5 @@ def _run(arguments: argparse.Namespace) -> None:
     planted, others = findings[findings["planted"]], (~findings["planted"]).sum()
     print(f"\nFound {planted['found'].sum()} of {len(planted)} planted effects, and {others} false headlines.")
     if others:
-        print("Each of the three families of tests gives a false headline in up to one study in twenty.")
+        print("Each of the three families of tests gives a false headline in about one study in twenty.")
     print(f"The report is {root / 'results/report.html'}")

@@ -58,7 +58,8 @@ def _is_explained(headline: pd.Series, scenario: Scenario) -> bool:
     if headline["family"] == "measures":  # any parameter changes how people play, and none changes their speed
         differing = [set(re.findall(r"\w+", comparison)) for _, comparison, _ in scenario.differences]
         compared = set(re.findall(r"\w+", headline["comparison"])) - {"group"}
-        return headline["variable"] != "response_time" and any(compared <= levels for levels in differing)
+        related = not scenario.exhaustive or any(compared <= levels for levels in differing)
+        return related and headline["variable"] != "response_time"
     own = headline["variable"], headline["comparison"], np.sign(headline["effect"])
     return own in scenario.differences or (
         not scenario.exhaustive and own[0] in [each[0] for each in scenario.differences]

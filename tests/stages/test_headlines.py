@@ -69,6 +69,18 @@ def test_a_primary_test_that_does_not_exist_is_refused(study, entry, words):
     assert_refused(study("all", "--dry-run"), 64, "`primary`", words)
 
 
+@pytest.mark.parametrize(
+    ("flagged", "expected"), [(1, "It holds without the one"), (7, "could not be tested without the 7")]
+)
+def test_a_cluster_is_checked_without_the_flagged_people(study, flagged, expected):
+    for path in sorted(study.bids.rglob("*run-1_desc-confounds_timeseries.tsv"))[:flagged]:
+        table = pd.read_table(path)
+        table.loc[50, "framewise_displacement"] = 4
+        table.to_csv(path, sep="\t", index=False)
+    assert study("all")[0] == 0
+    assert expected in study.table(FINDINGS).set_index("name")["note"]["predictionError: mean"]
+
+
 def test_what_could_not_have_been_significant_is_no_null_result(study):
     findings, tests = study.table(FINDINGS).set_index("name"), study.table("group/*_tests.tsv")
     assert findings["verdict"][["outcome: a", "strictPredictionError: mean"]].tolist() == ["could not be tested"] * 2

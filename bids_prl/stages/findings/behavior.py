@@ -36,7 +36,7 @@ def behavior_findings(inputs: Inputs, fit: CohortFit) -> list[Finding]:
 
     def in_runners_up(finding: Finding) -> Finding:
         holds = {name: _repeats(finding, rivals(name)) for name in fit.runners_up}
-        return with_runners_up(finding, holds, f"There is no {finding.variable} in {{}}.")
+        return with_runners_up(finding, fit, holds, f"There is no {finding.variable} in {{}}.")
 
     parameters = [in_runners_up(each) if each.headline else each for each in tests.of_winner()]
     return [*_checked(parameters, flagged, partial(tests.refitted, model)), *findings]

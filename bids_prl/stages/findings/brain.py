@@ -91,7 +91,9 @@ class BrainChecks:
                 checked = _under_both(checked, answers.get(OTHER_KIND))
             if of_values:
                 rivals = {name: answers.get(name) for name in runners_up}
-                checked = with_runners_up(checked, rivals, "There are no maps from {} to check it in.")
+                checked = with_runners_up(
+                    checked, self.results.fit, rivals, "There are no maps from {} to check it in."
+                )
             yield finding, without_flagged(checked, self.flagged, answers.get(_UNFLAGGED))
 
     def _maps(self, headlines: list[Finding], parts: dict[str, int], variant: str | None) -> dict[str, TestedMap]:
