@@ -15,6 +15,9 @@ from bids_prl.demo import run, three_groups
 from bids_prl.runtime.resources import available_cpus
 from bids_prl.runtime.threads import single_threaded_blas
 
+# The demo's other models are far behind, and a model's fit does not depend on which others are fitted.
+NEAREST_MODELS = '[fit]\nmodels = ["dualStimSide", "dualSide", "dualStim"]\n'
+
 
 def percents(shares):
     return [f"{share:.1%}" for share in shares]
@@ -36,7 +39,7 @@ def brain(studies=200):
     print_row("Power", *percents(brain_headlines.power(studies // 2)))
 
 
-def counterfactual(studies=20):
+def counterfactual(studies=30):
     counts = Counter(name for found in behavior_headlines.counterfactual(studies) for name in found)
     print(f"Of {studies} studies of counterfactual learners who differ in beta, these had headlines: {dict(counts)}")
 
@@ -45,7 +48,8 @@ def demo(seeds=range(20)):
     print_heading("Seed", "Planted effects", "Missed", "False headlines")
     for seed in seeds:
         with TemporaryDirectory() as folder:
-            scenario = replace(three_groups.SCENARIO, seed=seed)
+            (config := Path(folder) / "study.toml").write_text(NEAREST_MODELS)
+            scenario = replace(three_groups.SCENARIO, seed=seed, config=str(config))
             run.simulate(Path(folder), scenario, "RAS", available_cpus())
             table = run.analyse(Path(folder), scenario, available_cpus(), "calibration")
         missed, false = (list(table["effect"][~table[column]]) for column in ("found", "planted"))

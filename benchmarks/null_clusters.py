@@ -130,6 +130,7 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES) + 2))
     arguments = parser.parse_args()
     default, zuhlsdorff, lesage = (load_study(name).group for name in (None, "zuhlsdorff2023", "lesage2017"))
+    default = default.model_copy(update={"skew": "ignore"})  # an upper bound: that correction only removes clusters
     low, high = np.divide(stats.binom.interval(0.95, arguments.studies, 0.05), arguments.studies)
     print(f"{arguments.studies} studies a row, so an exact test gives {low:.1%} to {high:.1%}.")
     print(
