@@ -53,6 +53,12 @@ def test_constants_reach_the_equations(trials):
     assert values["chosen_value"].between(0.6, 0.9).all()
 
 
+def test_people_who_are_numbered_are_named_where_a_fit_does_not_converge():
+    trials = simulate("dual", {"participant_id": [1, 2, 3], "alpha_rew": 0.5, "alpha_pun": 0.5, "beta": 3})
+    with pytest.warns(UserWarning, match="slow to mix: [123]"):
+        assert not fit(trials, "dual", chains=2, draws=100, max_draws=100).converged
+
+
 @pytest.mark.slow
 def test_a_planted_group_by_drug_effect_on_threshold_is_found():
     rng = np.random.default_rng(0)

@@ -75,7 +75,7 @@ class Posterior:
         """Those whose own parameters fail the checks."""
         rhat, ess = self.unit_diagnostics
         passes = ((rhat < MAX_RHAT) & (ess > MIN_ESS)).all(axis=1)
-        return list(self.model.cohort.table["participant_id"][~passes].unique())
+        return list(map(str, self.model.cohort.table["participant_id"][~passes].unique()))
 
     def describe_convergence(self) -> str:
         figures = f"R-hat {self.rhat:.3f}, bulk ESS {self.ess:.0f}, {self.diverging.mean():.2%} divergences"
