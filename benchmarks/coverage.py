@@ -18,14 +18,14 @@ def one_cohort(learner, seed, threads, group_size=12):
     people, means, sds = {"group": np.array(["a", "b"])[group]}, {}, {}
     for parameter in learner.parameters:
         name, (link, inverse) = parameter.name, LINKS[parameter.family]
-        means[name], sds[name] = prior_of(parameter).rvs(2, random_state=rng), abs(rng.normal(0, parameter.spread, 2))
-        people[name] = inverse(rng.normal(link(means[name])[group], sds[name][group]))
+        means[name], sds[name] = prior_of(parameter).rvs(2, random_state=rng), abs(rng.normal(0, parameter.spread))
+        people[name] = inverse(rng.normal(link(means[name])[group], sds[name]))
     trials = simulate(learner, people, schedule=replace(SCHEDULES["zuhlsdorff2023"], runs=1), seed=seed)
-    result = fit(trials, learner, seed=seed, threads=threads, progress=False)
+    result = fit(trials, learner, seed=seed, threads=threads, progress=False, variances="pooled")
     names, population = learner.parameter_names, result.population
     tables = {
         "group means": (population.query("statistic == 'mean'"), np.concatenate([means[name] for name in names])),
-        "standard deviations": (population.query("statistic == 'sd'"), np.concatenate([sds[name] for name in names])),
+        "standard deviations": (population.query("statistic == 'sd'"), [sds[name] for name in names]),
         "group differences": (result.differences, [means[name][0] - means[name][1] for name in names]),
         "people's parameters": (result.parameters, np.column_stack([people[name] for name in names]).ravel()),
     }

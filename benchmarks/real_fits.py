@@ -9,7 +9,6 @@ import pandas as pd
 from bids_prl import compare, fit
 from bids_prl.config.study_file import load_study
 from bids_prl.derivatives.output import Output
-from bids_prl.learners import LEARNERS
 from bids_prl.stages.inputs import read_inputs
 from bids_prl.stages.job import Job
 
@@ -27,7 +26,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the datasets")
     parser.add_argument("--datasets", nargs="+", default=["reiter2017", "ds000222", "ds005364"])
-    parser.add_argument("--models", nargs="+", default=[name for name in LEARNERS if "Side" not in name])
+    parser.add_argument("--models", nargs="+", default=["dualFictitious", "hmm1"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
