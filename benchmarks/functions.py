@@ -118,6 +118,7 @@ def writing_maps(size, folder):
     return work
 
 
+OF_WINS_AND_LOSSES = [name for name, each in LEARNERS.items() if not (each.graded or each.observation.timed)]
 OF_TRIALS = {
     "Indexing a dataset": indexing,
     "Reading its trials": reading,
@@ -155,13 +156,13 @@ def maps(sizes):
 
 def gradients(sizes):
     measure.print_heading("Gradient", *sizes)
-    for name in LEARNERS:
+    for name in OF_WINS_AND_LOSSES:
         measure.print_row(name, *(f"{gradient_microseconds(SIZES[size], name):.0f} µs" for size in sizes))
 
 
 def learners(sizes):
     measure.print_heading("`fit`, in CPU time", *sizes)
-    for name in LEARNERS:
+    for name in OF_WINS_AND_LOSSES:
         fits = (measure.function(partial(converges, model=name), SIZES[size], None) for size in sizes)
         measure.print_row(
             name, *(f"{cost._replace(seconds=cost.cpu)}" + " (not converged)" * (not ok) for cost, ok in fits)

@@ -15,6 +15,7 @@ from pydantic import InstanceOf, NonNegativeInt, PositiveInt, TypeAdapter, Valid
 from bids_prl.behavior.choices import Reset
 from bids_prl.behavior.exclusions import announce
 from bids_prl.behavior.schedule import Schedule, named_schedule
+from bids_prl.behavior.script import Script
 from bids_prl.config.study_file import load_study, study_from, validate_study
 from bids_prl.dataset.frame import read_frame
 from bids_prl.dataset.layout import parse_entities
@@ -22,11 +23,11 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.output import Output
 from bids_prl.derivatives.results import published_fit
 from bids_prl.errors import CannotCreateError, DataError, MissingInputError, UsageError, listed, suggestion
+from bids_prl.fitting.definitions import defined_learner, levels_among
 from bids_prl.fitting.evidence.comparison import rank_models
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
 from bids_prl.fitting.learner_choice import checked_learner, choose_learners, load_learners, settings_of
-from bids_prl.fitting.priors import prior_of
 from bids_prl.fitting.problem import FitProblem
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS, Learner
@@ -179,7 +180,7 @@ def fit(
         One row a trial, in order of time within each person. It needs `participant_id` (or `subjID`), `choice` and
         `outcome`, and may have `session`, `run` (or `block`), `context`, `side` and `response_time`.
     model : str or Learner
-        A model's name, or your own learner.
+        A model's name, which may be a key of `define`, or your own learner.
     between : str or list of str, optional
         Columns that form groups. By default `group`, where there is one.
     within : str or list of str
@@ -214,6 +215,7 @@ def fit(
     trials, cohort = read_frame(data, study)
     problem = FitProblem(trials, cohort, replace(settings_of(study.fit, engine, seed), progress=progress))
     (learner,) = choose_learners(study.fit, problem.choices, [] if isinstance(model, str) else _own([model]))
+    problem.check(learner, not isinstance(model, str))
     with single_threaded_blas():
         fitted = problem.fit(learner, threads or available_cpus())
     announce(fitted.exclusions)
@@ -271,10 +273,10 @@ def compare(results: Sequence[InstanceOf[Result]]) -> pd.DataFrame:
 
 @_checked
 def simulate(
-    model: str | InstanceOf[Learner] | InstanceOf[Result],
+    model: str | InstanceOf[Learner] | InstanceOf[Result] | Mapping[str, Any],
     parameters: Frame | Mapping[str, Any] | None = None,
     *,
-    schedule: str | InstanceOf[Schedule] = "zuhlsdorff2023",
+    schedule: str | InstanceOf[Schedule] | Frame = "zuhlsdorff2023",
     reset: Reset | None = None,
     seed: NonNegativeInt = 0,
 ) -> pd.DataFrame:
@@ -282,12 +284,16 @@ def simulate(
 
     Parameters
     ----------
-    model : str, Learner or Result
-        Who plays. A `Result` brings everyone's estimates, and the `reset` that it was fitted with.
+    model : str, Learner, Result or dict
+        Who plays. A `Result` brings everyone's estimates, and the `reset` that it was fitted with. A dictionary has
+        the keys of a section of [fit.define].
     parameters : DataFrame or dict, optional
         One row a player and one column a parameter. Its other columns are copied to the trials.
-    schedule : str or Schedule
-        The task: "zuhlsdorff2023", "lesage2017", or your own.
+    schedule : str, Schedule or DataFrame
+        The task: "zuhlsdorff2023", "lesage2017", your own reversal task, or any task as a table of one session's
+        trials. That has a column for each option: `win_A`, `win_B`, ... with the chance of a win, or `reward_A`,
+        `reward_B`, ... with the amount, and n/a where the option is not offered. It may have `run`, `context`, `forced`
+        (the option that must be taken), `feedback` and `shows_forgone` (true or false), and further columns.
     reset : "run" or "session", optional
         When learned values start afresh. By default with each run.
     seed : int
@@ -312,8 +318,13 @@ def simulate(
         model = model.learner
     if isinstance(model, str) and model not in LEARNERS:
         raise UsageError(f"There is no model named {model}. {suggestion(model, LEARNERS)}")
+    given = named_schedule(schedule) if isinstance(schedule, str) else schedule
+    task = given if isinstance(given, Schedule) else Script(given)
+    if isinstance(model, Mapping):
+        definition = validate_study({"fit": {"define": {"defined": model}}}, "simulate()").fit.define["defined"]
+        columns = task.columns if isinstance(task, Script) else pd.DataFrame()
+        model = defined_learner("defined", definition, LEARNERS, functools.partial(levels_among, columns))
     learner = LEARNERS[model] if isinstance(model, str) else checked_learner(model)
-    task = named_schedule(schedule) if isinstance(schedule, str) else schedule
     players, rng = _players(learner, {} if parameters is None else parameters), np.random.default_rng(seed)
     trials = play(learner, players[learner.parameter_names].to_numpy(float), task, rng, reset or "run")
     labels = players.drop(columns=learner.parameter_names).iloc[trials.pop("player")].reset_index(drop=True)
@@ -339,7 +350,7 @@ def _players(learner: Learner, parameters: pd.DataFrame | Mapping[str, Any]) -> 
             f"{learner.name} needs `parameters` with one column each of {listed(learner.parameter_names)}."
         )
     for parameter in learner.parameters:
-        (low, high), values = prior_of(parameter).support(), pd.to_numeric(players[parameter.name], errors="coerce")
+        (low, high), values = parameter.bounds, pd.to_numeric(players[parameter.name], errors="coerce")
         if not (values.between(low, high) & np.isfinite(values)).all():
             raise DataError(f"Every {parameter.name} must be a number from {low:g} to {high:g}.")
     if "participant_id" not in players:

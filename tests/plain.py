@@ -95,6 +95,7 @@ AGENTS = {
     "hmm1": Hmm,
     "hmm2": Hmm,
 }
+OF_THE_PAPERS = ["delta", "deltaStim", "dual", "dualStim", "dualSide", "dualStimSide", *AGENTS]
 
 
 def follow(name, p, trials, options, reset="run"):

@@ -1,19 +1,24 @@
 """The trial table, recoded as the sequences that learners see.
 
-A trial table has one row a trial, in order of time within each person, and the columns `participant_id`, `choice` and
-`outcome` (1 or 0; both missing on a miss). It may have `session`, `run`, `context` and `side`.
+A trial table has one row a trial, in order of time within each person, and the columns `participant_id`, `choice`
+(missing on a miss) and `outcome` (1 or 0; missing without feedback). It may have `session`, `run`, `context`, `side`,
+`trial_type`, `response_time`, `offered_options`, `scaled_reward` and `scaled_forgone`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from bids_prl.behavior.history import NONE, history_inputs, response_inputs
+from bids_prl.behavior.history import NONE, go_inputs, history_inputs, response_inputs
+from bids_prl.behavior.rewards import FORGONE, REWARD
+from bids_prl.behavior.sequences import OFFERED, SEPARATOR, Offers, group_numbers, is_forced, last_repeatable
+from bids_prl.behavior.task_form import TaskForm
 from bids_prl.errors import DataError, listed
 
 MODEL_VALUES = ("chosen_value", "prediction_error", "choice_probability", "stay_probability")  # that every fit adds
+MAX_OPTIONS = 16
 
 Reset = Literal["run", "session"]
 
@@ -26,82 +31,103 @@ class Choices:
     """
 
     units: pd.DataFrame  # who has parameters of their own: participant_id and, if fitted apart, session
-    options: int
+    form: TaskForm
     unit: np.ndarray  # (sequence,) row of `units`
     lengths: np.ndarray  # (sequence,)
     rows: np.ndarray  # (answered trial,) position in the trial table
     inputs: dict[str, np.ndarray]  # (answered trial,) for each trial symbol that the table can supply
+    columns: pd.DataFrame  # those rows of the trial table
+
+    @property
+    def options(self) -> int:
+        return self.form.options
 
     @property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
 
+    @property
+    def free(self) -> np.ndarray:
+        """The trials that are scored."""
+        return self.inputs["forced"] == 0
+
     def of_unit(self, unit: int) -> "Choices":
         own = self.unit == unit
         trials = own.repeat(self.lengths)
-        inputs = {name: values[trials] for name, values in self.inputs.items()}
-        return Choices(
-            self.units[unit : unit + 1], self.options, 0 * self.unit[own], self.lengths[own], self.rows[trials], inputs
+        return replace(
+            self,
+            units=self.units[unit : unit + 1],
+            unit=0 * self.unit[own],
+            lengths=self.lengths[own],
+            rows=self.rows[trials],
+            inputs={name: values[trials] for name, values in self.inputs.items()},
+            columns=self.columns[trials],
         )
-
-
-def group_numbers(trials: pd.DataFrame, *columns: str) -> np.ndarray:
-    """Number the combinations of those of the columns that the table has, in order of appearance."""
-    present = [column for column in columns if column in trials]
-    if not present:
-        return np.zeros(len(trials), int)
-    return trials.groupby(present, sort=False, dropna=False).ngroup().to_numpy()
-
-
-def previous(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each row's predecessor in its group, or NONE."""
-    return pd.Series(values).groupby(groups).shift(fill_value=NONE).to_numpy()
 
 
 def encode_choices(trials: pd.DataFrame, reset: Reset = "run", by_session: bool = False) -> Choices:
     rows = np.flatnonzero(trials["choice"].notna())
     answered = trials.iloc[rows]
-    if answered.empty or not answered["outcome"].isin([0, 1]).all():
+    outcome = answered["outcome"].astype(float)
+    if outcome.isna().all() or not outcome.dropna().isin([0, 1]).all():
         raise DataError("The trial table needs answered trials, each with an outcome of 1 (win) or 0 (loss).")
     stretch_columns = ["participant_id", "session", *(["run"] if reset == "run" else [])]
-    sequence = group_numbers(answered, *stretch_columns, "context")
-    option, options = _number_options(answered, sequence)
+    context = group_numbers(answered, *stretch_columns, "context")
+    sequence, option, offered = number_options(answered, context)
+    options = offered.shape[1]
+    if options > MAX_OPTIONS:
+        raise DataError(
+            f"{options} options are learned together, and the limit is {MAX_OPTIONS}. Check `offered` under [events], "
+            "and name a `context` where the stimuli change."
+        )
 
     sides, side_names = pd.factorize(answered.get("side", pd.Series(None, answered.index)))
+    in_time = answered.drop(columns=OFFERED, errors="ignore")
     history = history_inputs(
-        last_option=previous(option, sequence),
-        last_side=previous(sides, group_numbers(answered, *stretch_columns)),
-        side_of_first=np.where(sides == NONE, NONE, sides ^ option),
-        options=options,
+        last_option=np.append(option, NONE)[last_repeatable(answered, context)],
+        last_side=np.append(sides, NONE)[last_repeatable(in_time, group_numbers(answered, *stretch_columns))],
+        chosen=option,
+        side=sides,
+        offered=offered,
     )
+    form = _form(answered, offered)
     # Where each option keeps its side, side and stimulus stickiness are one and the same thing.
-    if options == 2 and (len(side_names) != 2 or np.array_equal(history["same_side_0"], history["same_stimulus_0"])):
-        del history["same_side_0"], history["same_side_1"]
-    inputs = history | response_inputs(option, answered["outcome"].to_numpy(float), options)
+    if not form.binary or len(side_names) != 2 or np.array_equal(history["same_side_0"], history["same_stimulus_0"]):
+        history = {name: values for name, values in history.items() if not name.startswith("same_side")}
+    inputs = history | response_inputs(option, options, answered.assign(outcome=outcome))
+    inputs |= go_inputs(answered["choice"], option) | {"forced": is_forced(answered).astype(np.int8)}
 
     unit_columns = [c for c in ("participant_id", "session")[: 1 + by_session] if c in answered]
     order = np.argsort(sequence, kind="stable")
     _, first_rows, lengths = np.unique(sequence, return_index=True, return_counts=True)
     return Choices(
         units=answered[unit_columns].drop_duplicates(ignore_index=True),
-        options=options,
+        form=form,
         unit=group_numbers(answered, *unit_columns)[first_rows],
         lengths=lengths,
         rows=rows[order],
         inputs={name: values[order] for name, values in inputs.items()},
+        columns=answered.iloc[order],
     )
 
 
 def count_options(trials: pd.DataFrame) -> int:
-    """The most that any one run and context shows."""
+    """The most that any one trial offers."""
+    if OFFERED in trials:
+        return max(2, *(offer.count(SEPARATOR) + 1 for offer in trials[OFFERED].dropna().unique()))
     return max(
         2,
         trials["choice"].groupby(group_numbers(trials, "participant_id", "session", "run", "context")).nunique().max(),
     )
 
 
-def _number_options(answered: pd.DataFrame, sequence: np.ndarray) -> tuple[np.ndarray, int]:
-    """Options are counted within sequences, as stimuli may differ between people, runs and contexts."""
+def number_options(answered: pd.DataFrame, sequence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each trial's sequence, its choice, and what it offers, with shape (trial, option).
+
+    Options are counted within sequences, as stimuli may differ between people, runs and contexts.
+    """
+    if OFFERED in answered:
+        return Offers.of(answered, sequence).separated()
     labels = pd.Series(pd.factorize(answered["choice"], sort=True)[0])
     context = group_numbers(answered, "context")
     offered = labels.groupby(sequence).transform("nunique").groupby(context).max().clip(lower=2)
@@ -109,9 +135,30 @@ def _number_options(answered: pd.DataFrame, sequence: np.ndarray) -> tuple[np.nd
     if offered.nunique() > 1:
         counts = offered.set_axis(answered["context"].unique())
         raise DataError(
-            f"Contexts offer different numbers of options ({listed(f'{c}: {n}' for c, n in counts.items())}), and a "
-            "learner has one number. Check the choice column, or keep one kind of context with `rows` under [events]."
+            f"Contexts offer different numbers of options ({listed(f'{c}: {n}' for c, n in counts.items())}). Check "
+            "the choice column. Under [events], list each trial's options as `offered`, or keep one kind with `rows`."
         )
     same_everywhere = labels.groupby(context).transform("nunique") <= options
     rank = labels.groupby(context).rank("dense").where(same_everywhere, labels.groupby(sequence).rank("dense"))
-    return rank.to_numpy(int) - 1, options
+    return sequence, rank.to_numpy(int) - 1, np.ones((len(labels), options), np.int8)
+
+
+def _form(answered: pd.DataFrame, offered: np.ndarray) -> TaskForm:
+    forced, taught, options = is_forced(answered), answered["outcome"].notna().to_numpy(), offered.shape[1]
+    counts = offered.sum(axis=1)
+    shown = answered.get(FORGONE, pd.Series(np.nan, answered.index)).notna().to_numpy()
+    if (counts[shown] != 2).any():
+        raise DataError(
+            "`forgone` under [events] is what the one other option paid, and these trials offer more. Name the two "
+            "as `offered`, or leave `forgone` out."
+        )
+    times = answered.get("response_time")
+    return TaskForm(
+        options=options,
+        offered="all" if offered.all() else "pairs" if (counts[~forced] == 2).all() else "some",
+        graded=REWARD in answered,
+        forgone="never" if not shown.any() else "always" if shown[taught].all() else "sometimes",
+        forced=bool(forced.any()),
+        silent=not taught.all(),
+        untimed=times is not None and bool(times[~forced].isna().any()),
+    )

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, xlogy
 
-from bids_prl.behavior.choices import Reset, group_numbers
+from bids_prl.behavior.choices import Reset
+from bids_prl.behavior.rewards import REWARD
+from bids_prl.behavior.sequences import OFFERED, Offers, group_numbers, is_forced
 from bids_prl.runtime.jit import compiled
 
 _RATES = np.array([0.03, 0.07, 0.15, 0.3, 0.5, 0.75, 1.0])
@@ -28,12 +30,19 @@ def learning_evidence(trials: pd.DataFrame, reset: Reset = "run") -> pd.DataFram
         return answered[keys].assign(learning=np.nan)
     session, choice = group_numbers(answered, *keys), pd.factorize(answered["choice"])[0]
     sequence = group_numbers(answered, *keys, "context", *(["run"] if reset == "run" else []))
-    option = pd.Series(choice).groupby(sequence).rank("dense").to_numpy(np.int64) - 1
-    order, options = np.argsort(sequence, kind="stable"), max(2, int(option.max()) + 1)
-    wins = answered["outcome"].to_numpy(float)
-    grid = _log_likelihoods(session[order], sequence[order], option[order], wins[order], options, _RATES)
+    if OFFERED in answered:
+        sequence, option, offered = Offers.of(answered, sequence).separated()
+    else:
+        option = pd.Series(choice).groupby(sequence).rank("dense").to_numpy(np.int64) - 1
+        offered = np.ones((len(option), max(2, option.max() + 1)), np.int8)
+    order, free = np.argsort(sequence, kind="stable"), ~is_forced(answered)
+    rewards = answered.get(REWARD, answered["outcome"]).to_numpy(float)
+    grid = _log_likelihoods(*(each[order] for each in (session, sequence, option, offered, free, rewards)), _RATES)
     learners = logsumexp(grid, axis=(1, 2, 3)) - np.log(np.prod(grid.shape[1:]))
-    lead = learners - _fixed_choice(session, sequence, choice, wins, options)
+    if offered.all() and free.all():
+        lead = learners - _fixed_choice(session, sequence, choice, np.nan_to_num(rewards, nan=0.5), offered.shape[1])
+    else:
+        lead = learners + np.bincount(session, free * np.log(offered.sum(axis=1)))
     return answered[keys].drop_duplicates().assign(learning=lead)
 
 
@@ -58,10 +67,16 @@ def _fixed_choice(
 
 @compiled
 def _log_likelihoods(
-    session: np.ndarray, sequence: np.ndarray, option: np.ndarray, wins: np.ndarray, options: int, rates: np.ndarray
+    session: np.ndarray,
+    sequence: np.ndarray,
+    option: np.ndarray,
+    offered: np.ndarray,
+    free: np.ndarray,
+    rewards: np.ndarray,
+    rates: np.ndarray,
 ) -> np.ndarray:
     """Shape (session, counterfactual, rate, beta). Trials come sequence after sequence."""
-    result = np.zeros((session.max() + 1, 2, len(rates), _TEMPERATURES))
+    result, options = np.zeros((session.max() + 1, 2, len(rates), _TEMPERATURES)), offered.shape[1]
     values, odds = np.empty(options), np.empty(options)
     for counterfactual in range(2):
         for r, rate in enumerate(rates):
@@ -69,13 +84,14 @@ def _log_likelihoods(
                 if t == 0 or sequence[t] != sequence[t - 1]:
                     values[:] = 0.5
                 for k in range(options):
-                    odds[k] = np.exp(values[k] - values[option[t]])
-                for b in range(_TEMPERATURES):
-                    result[session[t], counterfactual, r, b] += np.log(_LAPSE / options + (1 - _LAPSE) / odds.sum())
+                    odds[k] = np.exp(values[k] - values[option[t]]) if offered[t, k] else 0.0
+                chance = _LAPSE / offered[t].sum()
+                for b in range(_TEMPERATURES if free[t] else 0):
+                    result[session[t], counterfactual, r, b] += np.log(chance + (1 - _LAPSE) / odds.sum())
                     odds *= odds
-                for k in range(options):
+                for k in range(options if np.isfinite(rewards[t]) else 0):
                     if k == option[t]:
-                        values[k] += rate * (wins[t] - values[k])
-                    elif counterfactual:
-                        values[k] += rate * (1 - wins[t] - values[k])
+                        values[k] += rate * (rewards[t] - values[k])
+                    elif counterfactual and offered[t, k]:
+                        values[k] += rate * (1 - rewards[t] - values[k])
     return result

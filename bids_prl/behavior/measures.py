@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from bids_prl.behavior.choices import group_numbers, previous
+from bids_prl.behavior.history import NONE
 from bids_prl.behavior.reversals import reversal_events
+from bids_prl.behavior.sequences import free_choices, group_numbers, is_forced, last_repeatable
 
 TESTED = [
     "score",
@@ -21,19 +22,17 @@ _SUMMED = {"wins", "score", "after_win", "after_loss", "reversals", "failed_reve
 
 
 def transitions(trials: pd.DataFrame) -> pd.DataFrame:
-    """For each answered trial, whether it `stayed`, and the `last_outcome` (-1 for none) in its run and context."""
-    answered = trials[trials["choice"].notna()]
-    sequence = group_numbers(answered, "participant_id", "session", "run", "context")
-    choice, outcome = pd.factorize(answered["choice"])[0], answered["outcome"].to_numpy(int)
-    return pd.DataFrame(
-        {"stayed": choice == previous(choice, sequence), "last_outcome": previous(outcome, sequence)}, answered.index
-    )
+    """For each free choice, whether it `stayed`, and the `last_outcome` (-1 for none) in its run and context."""
+    answered = free_choices(trials)
+    last = last_repeatable(answered, group_numbers(answered, "participant_id", "session", "run", "context"))
+    choice, outcome = pd.factorize(answered["choice"])[0], answered["outcome"].fillna(NONE).to_numpy(int)
+    last_choice, last_outcome = (np.append(values, NONE)[last] for values in (choice, outcome))
+    return pd.DataFrame({"stayed": choice == last_choice, "last_outcome": last_outcome}, answered.index)
 
 
 def measure(trials: pd.DataFrame, criterion: int = 5) -> pd.DataFrame:
     """One row for each person and session of a trial table. Missed trials are counted, and otherwise passed over."""
-    free = trials[trials["trial_type"] != "forced"] if "trial_type" in trials else trials
-    trials = free.reset_index(drop=True)
+    trials = trials[~is_forced(trials)].reset_index(drop=True)
     steps = transitions(trials)
     outcome, after_win, after_loss = (
         trials["outcome"][steps.index],
@@ -60,6 +59,6 @@ def measure(trials: pd.DataFrame, criterion: int = 5) -> pd.DataFrame:
     table = grouped.agg({name: "sum" if name in _SUMMED else "mean" for name in scores})
     if "best" in trials:  # where it is unknown for a whole session, its counts are unknown too, and not zero
         table.loc[table["accuracy"].isna(), ["reversals", "failed_reversals", "perseverative_errors"]] = np.nan
-    table.insert(0, "missed", grouped.size() - grouped["wins"].count())
+    table.insert(0, "missed", grouped.size() - grouped["after_win"].count())
     table.insert(0, "trials", grouped.size())
     return table.astype({name: "Int64" for name in table if name in _SUMMED}).reset_index()

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bids_prl.behavior.choices import group_numbers, previous
 from bids_prl.behavior.history import NONE
+from bids_prl.behavior.sequences import OFFERED, free_choices, group_numbers, previous
 
 
 def stages_of(trials: pd.DataFrame) -> pd.DataFrame:
@@ -13,8 +13,8 @@ def stages_of(trials: pd.DataFrame) -> pd.DataFrame:
     A stage is a stretch of one run and context in which the better option stays the same. `position` counts from 0
     within it and `remaining` down to 0. `reversed` says whether it ends in a reversal, and not with the run.
     """
-    known = trials[trials["choice"].notna() & trials["best"].notna()]
-    sequence = group_numbers(known, "participant_id", "session", "run", "context")
+    known = free_choices(trials).dropna(subset="best")
+    sequence = group_numbers(known, "participant_id", "session", "run", "context", OFFERED)
     order = np.argsort(sequence, kind="stable")
     known, sequence = known.iloc[order], sequence[order]
     choice, best = pd.factorize(pd.concat([known["choice"], known["best"]]))[0].reshape(2, -1)

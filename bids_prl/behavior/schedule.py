@@ -1,13 +1,27 @@
 """Reversal tasks, played by many people at once. Reversals depend on performance, so a task is played, not replayed."""
 
 import operator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from bids_prl.behavior.task_form import TaskForm
 from bids_prl.errors import InvalidValueError, suggestion
 
 _NEVER = np.iinfo(np.int32).max
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One trial of a task, for all its players."""
+
+    run: object
+    played: np.ndarray  # (player,)
+    offered: np.ndarray  # (option,)
+    columns: dict[str, np.ndarray]  # of the trial table, that are known beforehand
+    respond: Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]  # the others, from choices and who made one
+    forced: int = -1  # the option that must be taken, if any
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,20 @@ class Schedule:
             self._check()
         except (TypeError, IndexError):
             raise InvalidValueError("counts and probabilities are numbers, and a range is [least, most]") from None
+
+    @property
+    def form(self) -> TaskForm:
+        return TaskForm(self.options)
+
+    @property
+    def labels(self) -> list[float]:
+        return [float(number) for number in range(1, self.options + 1)]
+
+    def scenes(self, players: int, rng: np.random.Generator) -> Iterator[Scene]:
+        for number in range(1, self.runs + 1):
+            run = Run(self, players, rng)
+            for _ in range(self.trials):
+                yield Scene(number, run.ongoing, np.ones(self.options, bool), {"best": run.best + 1}, run.respond)
 
     def _check(self) -> None:
         for count in (self.trials, self.runs, self.options, self.discriminations or 1):
@@ -80,7 +108,7 @@ class Run:
     def ongoing(self) -> np.ndarray:
         return self._stages < (self._schedule.discriminations or _NEVER)
 
-    def respond(self, option: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    def respond(self, option: np.ndarray, answered: np.ndarray) -> dict[str, np.ndarray]:
         """Whether each player wins. Then reverse for those whose stage is over."""
         schedule, rng = self._schedule, self._rng
         correct = answered & (option == self.best)
@@ -92,7 +120,7 @@ class Run:
         self._stages += over
         self._correct[over] = self._trials[over] = 0
         self._correct_needed[over], self._trials_allowed[over] = (limits[over] for limits in self._draw_limits())
-        return wins
+        return {"outcome": wins}
 
     def _draw_limits(self) -> list[np.ndarray]:
         ranges = (self._schedule.after_correct, self._schedule.after_trials)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from bids_prl.behavior.exclusions import Exclusion
 from bids_prl.behavior.measures import transitions
+from bids_prl.behavior.rewards import reward_range
 
 # Responses to two events this far apart correlate at about 0.8. Any nearer, and one value regressor stands for both.
 _SEPARABLE_SECONDS = 2.0
@@ -18,13 +19,17 @@ class TaskFacts:
     feedback_apart: bool = False  # whether value at the cue and value at feedback can be told apart
     response_time: float | None = None  # the typical one, where they vary
     forced_contexts: tuple[str, ...] = ()  # which offer one option
+    trial_types: tuple[str, ...] = ()  # of forced and no_feedback, those that occur
+    reward_range: tuple[float, float] | None = None  # what counts as 0 and as 1, where rewards are graded
 
     @classmethod
-    def of(cls, trials: pd.DataFrame) -> "TaskFacts":
+    def of(cls, trials: pd.DataFrame, graded: bool = False, span: tuple[float, float] | None = None) -> "TaskFacts":
         lag = (trials["feedback_onset"] - trials["onset"]).mean() if "feedback_onset" in trials else 0
         times = trials.get("response_time", pd.Series(dtype=float))
         typical = max(round(float(times.mean()), 1), 0.1) if times.nunique() > 1 else None
-        return cls(bool(lag >= _SEPARABLE_SECONDS), typical, _forced_contexts(trials))
+        kinds = tuple(sorted({"forced", "no_feedback"}.intersection(trials.get("trial_type", pd.Series()).unique())))
+        span = span or reward_range(trials["reward"]) if graded else None
+        return cls(bool(lag >= _SEPARABLE_SECONDS), typical, _forced_contexts(trials), kinds, span)
 
 
 def set_forced_trials_apart(trials: pd.DataFrame, contexts: tuple[str, ...]) -> tuple[pd.DataFrame, list[Exclusion]]:

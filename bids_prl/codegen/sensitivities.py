@@ -1,6 +1,6 @@
 """Forward derivatives: d(state)/d(parameter) carried along with the state, so that a gradient takes one pass."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import sympy
@@ -11,28 +11,26 @@ from bids_prl.learners import Equations
 
 @dataclass(frozen=True)
 class Recurrence:
-    """What one trial computes. A logit is an option's utility less that of option 0."""
+    """What one trial computes."""
 
     initial: dict[Symbol, Expr]
     update: dict[Symbol, Expr]
-    logits: list[Expr]
-    slopes: list[list[Expr]]  # d(logit)/d(parameter), by parameter and then logit
+    slopes: list[dict[str, Expr]]  # by parameter, those of the response's arguments that are not zero
 
 
-def differentiate(equations: Equations, parameters: Sequence[Symbol]) -> Recurrence:
+def differentiate(equations: Equations, arguments: Mapping[str, Expr], parameters: Sequence[Symbol]) -> Recurrence:
     """The recurrence, extended by its derivatives with respect to `parameters`."""
     initial = dict(zip(equations.state, equations.initial, strict=True))
     update = dict(zip(equations.state, equations.update, strict=True))
-    first, *others = equations.utilities
-    logits = [sympy.collect(utility - first, equations.parameters) for utility in others]
     slopes = []
     for parameter in parameters:
         carried = {s: Symbol(f"d_{s}_{parameter}", real=True) for s in _reached_states(equations, parameter)}
         for state, derivative in carried.items():
             initial[derivative] = initial[state].diff(parameter)
             update[derivative] = _total_derivative(update[state], parameter, carried)
-        slopes.append([sympy.factor_terms(_total_derivative(logit, parameter, carried)) for logit in logits])
-    return Recurrence(initial, update, logits, slopes)
+        own = {name: sympy.factor_terms(_total_derivative(x, parameter, carried)) for name, x in arguments.items()}
+        slopes.append({name: slope for name, slope in own.items() if slope != 0})
+    return Recurrence(initial, update, slopes)
 
 
 def _total_derivative(expression: Expr, parameter: Symbol, carried: dict[Symbol, Symbol]) -> Expr:

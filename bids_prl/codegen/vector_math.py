@@ -26,6 +26,14 @@ def exp(x: float) -> float:
     return (low + (middle + high * r4) * r4) * power_of_two
 
 
+@njit(forceinline=True, fastmath={"contract"})
+def split_off_log(x: float) -> tuple[float, float]:
+    """A positive x as a number from 1 to 2, and the log of its other factor. That is NaN where x is not finite."""
+    bits = np.float64(x).view(np.int64)
+    power = np.int64((bits >> 52) | 0x4330000000000000).view(np.float64) - (2.0**52 + 1023)
+    return np.int64((bits & 0xFFFFFFFFFFFFF) | 0x3FF0000000000000).view(np.float64), power * _LOG_2 + 0.0 * x
+
+
 @njit(inline="always")
 def aligned_empty(size: int) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles two."""

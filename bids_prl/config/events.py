@@ -1,11 +1,23 @@
 """The [events] section of a study description: how the rows of events files become trials."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from bids_prl.config.types import Match, Section, Text, Texts
 from bids_prl.config.values import compile_pattern
+
+# What `trial.NAME` means already. They are listed here because SymPy is slow to import.
+TRIAL_ATTRIBUTES = frozenset(
+    {"chosen", "offered", "passed_over", "same_stimulus", "same_side", "go", "outcome", "reward", "forgone"}
+    | {"forgone_shown", "forced", "of", "of_chosen", "of_unchosen"}
+)
+
+
+def kept_as(column: str) -> str:
+    """A source column's name in the trial table, whose own `trial_type` is win, loss and so on."""
+    return "source_trial_type" if column == "trial_type" else column
 
 
 def _as_column(value: Any) -> Any:
@@ -85,6 +97,20 @@ class Events(Section):
     """The identity of the chosen stimulus."""
     outcome: Required = named("outcome")
     """The feedback given."""
+    reward: Optional = None
+    """The amount that is learned from, where it is graded. Without an outcome, a win is more than the run's mean."""
+    reward_range: tuple[float, float] | None = None
+    """The rewards that count as 0 and as 1. By default, the cohort's 1st and 99th percentiles."""
+    forgone: Optional = None
+    """What the other option paid, coded as `reward` or else as `outcome` is. It is n/a where that was not shown."""
+    offered: Optional = None
+    """The options of this trial, as several columns or a value with parts. Each keeps its value from set to set."""
+    forced: dict[str, Match] = {}
+    """A trial is forced where its main row matches any of these, or one option is offered. It teaches, unscored."""
+    no_feedback: dict[str, Match] = {}
+    """Choices that match any of these are scored, and teach nothing. With `offered`, so are all without an outcome."""
+    inputs: Texts = ()
+    """Columns of numbers for your own learners, which read them as `trial.NAME`."""
     side: Optional = named("side")
     """The side of the chosen stimulus, for side stickiness."""
     best: Optional = named("best")
@@ -104,7 +130,7 @@ class Events(Section):
     higher_wins: bool = False
     """In place of `win` and `loss`, where stakes differ: the higher of a run's or context's two outcomes is the win."""
     missed: dict[str, Match] = {}
-    """A trial is missed where its main row matches any of these, or its choice or outcome is n/a."""
+    """A trial is missed where its main row matches any of these, or it lacks its choice or an expected outcome."""
     options: Texts = ()
     """The valid choices. Needed only where one of more than two is so rare or unrewarded that it looks like a miss."""
     expect_unrelated: bool = False
@@ -121,6 +147,11 @@ class Events(Section):
             raise ValueError("give both win and loss")
         if self.higher_wins and self.win:
             raise ValueError("give either higher_wins, or win and loss")
+        if self.reward_range and not (self.reward and self.reward_range[0] < self.reward_range[1]):
+            raise ValueError("reward_range is [low, high], and needs `reward`")
+        for name in self.inputs:
+            if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in TRIAL_ATTRIBUTES:
+                raise ValueError(f"a learner cannot read {name} as trial.NAME. Rename that column")
         for name, column in self.columns.items():
             if column.rows and not self.rows:
                 raise ValueError(f"{name} is on another row, so say with `rows` which row starts a trial")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from bids_prl.behavior.cohort import Variances
+from bids_prl.behavior.cohort import Cohort, Variances
 from bids_prl.behavior.schedule import Schedule, named_schedule
 from bids_prl.config.designs import Design
 from bids_prl.config.events import Events, Required
@@ -61,11 +61,28 @@ class Prior(Section):
         return self.model_dump(exclude={"spread"}, exclude_none=True)
 
 
+class Definition(Section):
+    """A model of your own, made of parts. It is fitted beside the others unless `models` names models without it."""
+
+    rule: str = "delta"
+    """delta, pearceHall, kalman, hgf, ewa or hmm. Without `terms`, also any whole model, such as one of `--learner`."""
+    terms: Texts = ()
+    """Any of dual, counterfactual, decay, stimulus, side, trace, start, sensitivity, go, pavlovian, bias and delay."""
+    observation: Literal["softmax", "lapse", "diffusion"] | None = None
+    """How utilities become responses. By default softmax."""
+    fixed: dict[str, float] = {}
+    """Parameters that are held at a value."""
+    by: dict[str, str] = {}
+    """Parameters that take one value for each level of a column, such as the kind of block."""
+
+
 class FitOptions(Section):
     """Which learners are fitted, and how."""
 
     models: Texts = ()
     """Models, or the sets "default" and "zuhlsdorff2023" as far as the task allows. Those of `--learner` are added."""
+    define: dict[str, Definition] = {}
+    """Models of your own, by name."""
     regressors: str | None = None
     """The model that gives the regressors. By default, the one with most evidence."""
     pooling: Literal["hierarchical", "none"] = "hierarchical"
@@ -99,6 +116,21 @@ class FitOptions(Section):
     def model_names(self) -> list[str]:
         """With the members of a set in place of its name."""
         return [model for name in self.models for model in MODEL_SETS.get(name, [name])]
+
+    def gives_headlines(self, cohort: Cohort) -> bool:
+        """Otherwise they come from a second fit, by the default hierarchy."""
+        separate = self.variances == "separate" or len(cohort.variance_groups("separate").cells) == 1
+        return self.pooling == "none" or (self.scale == "link" and separate)
+
+    @property
+    def split_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for each in self.define.values() for column in each.by.values()))
+
+    @property
+    def scores_times(self) -> bool:
+        """Whether a model may need response times."""
+        rules = [name for each in self.define.values() for name in (each.rule, each.observation)]
+        return bool({"rlddm", "diffusion"} & {*self.models, self.regressors, *rules})
 
     @model_validator(mode="after")
     def _consistent(self) -> "FitOptions":
@@ -287,3 +319,17 @@ class Study(Section):
     simulation: SimulationOptions = SimulationOptions()
     first_level: FirstLevelOptions = FirstLevelOptions()
     group: GroupOptions = GroupOptions()
+
+    @model_validator(mode="after")
+    def _reads_split_columns(self) -> "Study":
+        """A column that a parameter differs by is kept without being asked for."""
+        events, columns = self.events, self.fit.split_columns
+        if "session" in columns:
+            raise ValueError('for parameters that differ by session, write within = ["session"] under [cohort]')
+        responses = {"choice", "outcome", "side", "response_time", "reward", "forgone"}
+        responses |= {name for key, field in events.columns.items() if key in responses for name in field.column[-1:]}
+        if late := (responses - {"trial_type"}).intersection(columns):
+            raise ValueError(f"a parameter cannot differ by {min(late)}, which is not known before the choice")
+        if new := [name for name in columns if name not in {*events.keep, *events.inputs, *events.columns, "run"}]:
+            object.__setattr__(self, "events", events.model_copy(update={"keep": (*events.keep, *new)}))
+        return self

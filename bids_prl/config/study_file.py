@@ -118,10 +118,10 @@ def _with_lower_case_keys(content: dict[str, Any], depth: int = 2) -> dict[str, 
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any], depth: int) -> dict[str, Any]:
-    """An option replaces the base's. Priors alone merge further, so that changing one keeps the others."""
+    """An option replaces the base's. Priors and defined models merge further, so that changing one keeps the rest."""
     merged = base | changes
     for key in base.keys() & changes.keys():
-        inner = 2 if key == "priors" else depth - 1
+        inner = {"priors": 2, "define": 1}.get(key, depth - 1)
         if inner and isinstance(base[key], dict) and isinstance(changes[key], dict):
             merged[key] = _merged(base[key], changes[key], inner)
     return merged

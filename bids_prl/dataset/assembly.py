@@ -11,8 +11,10 @@ from bids_prl.behavior.engagement import disengaged, engagement_flags, engagemen
 from bids_prl.behavior.exclusions import Exclusion
 from bids_prl.behavior.learning_evidence import learning_evidence
 from bids_prl.behavior.measures import measure
+from bids_prl.behavior.rewards import with_scaled_rewards
 from bids_prl.behavior.study_data import StudyData
 from bids_prl.behavior.task import TaskFacts, set_forced_trials_apart
+from bids_prl.config.events import Events
 from bids_prl.config.study import Study
 from bids_prl.dataset.plausibility import check_learning, check_size
 from bids_prl.dataset.variables import Variables, read_cohort, read_columns
@@ -36,10 +38,19 @@ class Reading:
     sources: Mapping[str, str]
 
 
+def facts_of(trials: pd.DataFrame, events: Events) -> TaskFacts:
+    return TaskFacts.of(trials, events.reward is not None, events.reward_range)
+
+
+def as_learners_see(trials: pd.DataFrame, events: Events, facts: TaskFacts) -> tuple[pd.DataFrame, list[Exclusion]]:
+    scaled = with_scaled_rewards(trials, facts.reward_range if events.reward else None, events.forgone is not None)
+    return set_forced_trials_apart(scaled, facts.forced_contexts)
+
+
 def assemble(reading: Reading, study: Study, facts: TaskFacts, whole_cohort: bool = True) -> StudyData:
     options, variables = study.behavior, reading.variables
     check_size(reading.trials, reading.source)
-    trials, forced = set_forced_trials_apart(reading.trials, facts.forced_contexts)
+    trials, forced = as_learners_see(reading.trials, study.events, facts)
     measures = measure(trials, options.criterion).merge(learning_evidence(trials, study.fit.reset), how="left")
     lesage = options.engagement_rule == "lesage2017"
     flags = list(engagement_flags(measures, count_options(trials), lesage, options.max_failed_reversals))
@@ -50,6 +61,8 @@ def assemble(reading: Reading, study: Study, facts: TaskFacts, whole_cohort: boo
         Exclusion(p, "behavior", run.rpartition("/")[2], "no answered trial") for p, run in answers.index[answers == 0]
     ]
     exclusions = [*reading.exclusions, *forced, *silent]
+    if study.fit.reset == "run" and (trials.dropna(subset="choice").groupby("run")["outcome"].count() == 0).any():
+        log.warning('Some runs have no feedback, and start afresh. If they test an earlier run, set reset = "session".')
     if options.engagement == "exclude":
         if whole_cohort and not study.events.expect_unrelated:  # leaving out those at chance would hide a wrong column
             check_learning(trials, reading.source)

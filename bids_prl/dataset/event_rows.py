@@ -45,7 +45,16 @@ class EventRows:
     def text(self, field: Column) -> pd.Series:
         return self._fields.values(field)
 
-    def seconds(self, field: Column, only: pd.Series | None = None) -> pd.Series:
+    def parts(self, field: Column) -> pd.Series:
+        return self._fields.known_parts(field)
+
+    def matching_any(self, wanted: Mapping[str, Wanted]) -> pd.Series:
+        found = pd.Series(False, self.trials.index)
+        for column, values in wanted.items():
+            found |= matches(self.trials[column], values)
+        return found
+
+    def numbers(self, field: Column, only: pd.Series | None = None) -> pd.Series:
         cells = self.text(field) if only is None else self.text(field).where(only)
         numbers = to_numbers(cells, lambda label: f"{self.place(label)}, column {field.name}")
         return numbers / 1000 if field.unit == "ms" else numbers
@@ -112,6 +121,9 @@ def _read_cells(tables: Sequence[Table], events: Events) -> pd.DataFrame:
     required = [
         *events.rows,
         *events.missed,
+        *events.forced,
+        *events.no_feedback,
+        *events.inputs,
         *events.trial,
         *events.keep,
         *(name for f in asked.values() for name in f.needs),

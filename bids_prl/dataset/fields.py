@@ -38,12 +38,19 @@ class FieldReader:
         )
         return found
 
-    def _parts(self, field: Column) -> pd.Series:
+    def known_parts(self, field: Column) -> pd.Series:
+        """Tuples, in which a column that is n/a is simply absent."""
+        return self._mapped(field, self._parts(field, whole=False))
+
+    def _parts(self, field: Column, whole: bool = True) -> pd.Series:
         """Tuples, which are empty for n/a."""
         cells = self.cells_of(field)
-        parts = pd.Series(list(map(tuple, cells.fillna("").to_numpy())), cells.index, dtype=object)
+        if not whole:
+            cells = cells.apply(lambda column: column.mask(matches(column, field.missing)))
+        known = (tuple(filter(None, row)) for row in cells.fillna("").to_numpy())
+        parts = pd.Series(list(known), cells.index, dtype=object)
         text = parts.map(" ".join).astype("str")
-        present = cells.notna().all(axis=1) & ~matches(text, field.missing)
+        present = (cells.notna().all if whole else cells.notna().any)(axis=1) & ~matches(text, field.missing)
         if field.pattern:
             found = {cell: search(field.pattern, cell) for cell in text[present].unique()}
             groups = {

@@ -6,23 +6,24 @@ import pandas as pd
 
 from bids_prl.behavior.cohort import Cohort
 from bids_prl.behavior.exclusions import Exclusion, announce
-from bids_prl.behavior.task import TaskFacts, set_forced_trials_apart
 from bids_prl.config.study import Study
+from bids_prl.dataset.assembly import as_learners_see, facts_of
 from bids_prl.dataset.events import decode_trials
 from bids_prl.dataset.plausibility import check_learning, check_size
 from bids_prl.dataset.trial_table import TrialTable
 from bids_prl.dataset.variables import read_cohort
 
-_TIMES = ["onset", "duration", "feedback_onset", "response_time"]  # no learner needs them, so they are read when named
+_TIMES = ["onset", "duration", "feedback_onset", "response_time"]  # read when they are named or needed
 
 
 def read_frame(data: pd.DataFrame, study: Study) -> tuple[pd.DataFrame, Cohort]:
     """The trials have their position in the data as `row`."""
     unread = [name for name in _TIMES if name not in study.events.model_fields_set]
+    unread = [name for name in unread if not (name == "response_time" and study.fit.scores_times)]
     table = TrialTable.of(data, study.events.model_copy(update=dict.fromkeys(unread)))
     trials, exclusions = decode_trials(table.runs[1], table.runs[0], table.events)
     check_size(trials, "data")
-    trials, forced = set_forced_trials_apart(trials, TaskFacts.of(trials).forced_contexts)
+    trials, forced = as_learners_see(trials, study.events, facts_of(trials, study.events))
     if not study.events.expect_unrelated:
         check_learning(trials, "data")
     sessions = trials[trials["choice"].notna()].filter(["participant_id", "session"]).drop_duplicates()

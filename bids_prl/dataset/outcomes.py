@@ -41,6 +41,37 @@ def decode_wins(rows: EventRows, outcome: pd.Series, choice: pd.Series, context:
     return wins.astype(float)
 
 
+def above_the_runs_mean(rewards: pd.Series) -> pd.Series:
+    """Wins, where there are only amounts. They depend on no other run, so every job comes to the same."""
+    by_run = rewards.groupby(level="file")
+    varied = by_run.transform("nunique") > 1
+    return (rewards > by_run.transform("mean").where(varied, 0)).astype(float)
+
+
+def decode_forgone(
+    rows: EventRows, forgone: pd.Series, outcome: pd.Series, wins: pd.Series, context: pd.Series
+) -> pd.Series:
+    """1 or 0 for each outcome that was shown and not received, as the same outcome counts where it is."""
+    if rows.events.win:
+        return _as_declared(rows, forgone, "Under [events], list each as win = [...] or loss = [...].").astype(float)
+    decoded, file = (
+        pd.Series(float("nan"), forgone.index),
+        pd.Series(outcome.index.get_level_values("file"), outcome.index),
+    )
+    for keys in ([file, context], [context], []):
+        known = wins.groupby([*keys, outcome.str.casefold()]).mean()
+        wanted = [*(key[forgone.index] for key in keys), forgone.str.casefold()]
+        found = known.reindex(pd.MultiIndex.from_arrays(wanted) if keys else wanted[0])
+        decoded = decoded.fillna(found.set_axis(forgone.index))
+    rows.refuse(
+        ~decoded.isin([0, 1]),
+        f"`forgone` is not coded as the outcomes are ({listed(outcome.unique())}). Under [events], `map` it to those "
+        "or, for amounts, name the `reward` too.",
+        forgone,
+    )
+    return decoded
+
+
 def _higher_of_two(numbers: pd.Series, groupings: list[list[pd.Series | pd.Index]]) -> pd.Series:
     """From the first grouping in which a trial's group has two outcomes. A lone extreme speaks for itself."""
     higher = pd.Series(float("nan"), numbers.index)

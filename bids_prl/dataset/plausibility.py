@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from bids_prl.behavior.choices import MAX_OPTIONS
 from bids_prl.behavior.measures import transitions
+from bids_prl.behavior.sequences import OFFERED
 from bids_prl.config.values import matches
 from bids_prl.dataset.event_rows import EventRows
 from bids_prl.dataset.tables import Table
 from bids_prl.errors import DataError, listed
 
-MAX_OPTIONS = 16
 MAX_TRIALS = 100_000  # of one person
 
 _RARE_SHARE = 0.15  # of an even share of choices
@@ -93,7 +94,7 @@ def check_best(rows: EventRows, answered: pd.DataFrame) -> None:
     if "best" not in answered:
         return
     known = answered.dropna(subset="best")
-    sequence = [known.index.get_level_values("file"), known["context"]]
+    sequence = [known.index.get_level_values("file"), *(known[name] for name in known.filter(["context", OFFERED]))]
     codes = pd.Series(pd.factorize(known["choice"], sort=True)[0], known.index)
     known = known.assign(first=codes == codes.groupby(sequence).transform("min"), hit=known["choice"] == known["best"])
     known = known[known["best"].groupby(sequence).transform("nunique") > 1]

@@ -24,7 +24,15 @@ _SHARED = {
 
 _TRIALWISE = {
     "chosen_value": "The expected outcome of the chosen option, before the update",
-    "prediction_error": "The outcome minus chosen_value",
+    "prediction_error": "The outcome, or the scaled reward that the model learns from, minus chosen_value",
+    "unsigned_error": "The size of prediction_error, without its sign",
+    "unchosen_value": "The mean expected outcome of the other options on offer",
+    "value_difference": "chosen_value minus unchosen_value",
+    "associability": "How ready the chosen option is to be learned about, before the update",
+    "uncertainty": "The standard deviation of the model's belief, before the update",
+    "volatility": "The believed log volatility, before the update",
+    "weighted_error": "The precision-weighted prediction error: the change in the log odds that the choice pays",
+    "cue_value": "The expected outcome of the cue, whatever is done",
     "choice_probability": "The probability that the model gave to the choice made",
     "stay_probability": "The probability that the model gave to repeating the last choice in this context",
 }
@@ -46,9 +54,14 @@ _BY_KIND = {
     "events": {
         "onset": "When the options appeared, in seconds from the first stored volume.",
         "duration": "The trial's duration in the source, in seconds.",
-        "trial_type": "win, loss, missed, or forced where the context offers one option.",
+        "trial_type": "win, loss, missed, forced, or no_feedback for a free choice that had none.",
         "choice": "The chosen option; n/a on a miss.",
-        "outcome": "1 for a win and 0 for a loss; n/a on a miss.",
+        "outcome": "1 for a win and 0 for a loss; n/a on a miss, and without feedback.",
+        "reward": "The amount received, as in the source.",
+        "forgone": "What the other option paid, where that was shown: an amount, or 1 and 0 as the outcome is.",
+        "scaled_reward": "The reward as the models see it: the ends of the rewards' range are 0 and 1.",
+        "scaled_forgone": "What the other option paid, on that scale.",
+        "offered_options": "The options on offer, joined by |.",
         "response_time": "Seconds from onset to response.",
         "feedback_onset": "When feedback appeared, in seconds from the first stored volume.",
         "side": "The side of the chosen option.",
@@ -122,6 +135,7 @@ _BY_KIND = {
         "draws": "Draws over all chains.",
         "slow_participants": "People whose own parameters fail the convergence checks.",
         "complete": "Whether every model converged, and so took part in the comparison.",
+        "explains": "The data that the model gives a probability to. Only models of the same data are ranked together.",
         "regressors": "Whether this model gave the trial-wise values.",
     },
     "parameters": {
@@ -168,9 +182,9 @@ _BY_KIND = {
         "statistic": "Its statistic.",
     },
     "checks": {
-        "statistic": "win_stay, lose_shift, or accuracy around reversals.",
+        "statistic": "win_stay, lose_shift, accuracy around reversals, or a percentile of response times.",
         "trial": "For accuracy: 1 is the first answered trial after a reversal, and -1 the last before it.",
-        "observed": "The mean over people (0-1).",
+        "observed": "The mean over people: a share (0-1), or seconds.",
         "predicted": "The mean over replicated studies.",
         "low": "The 2.5th percentile of the replicates.",
         "high": "The 97.5th percentile of the replicates.",

@@ -14,6 +14,8 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import numpy as np
 import pandas as pd
 
+from bids_prl.behavior.rewards import FORGONE, REWARD
+from bids_prl.behavior.sequences import OFFERED
 from bids_prl.derivatives import names
 from bids_prl.derivatives.formats import Files, parse_table
 from bids_prl.derivatives.records import FitRecord, ModelRecord, Record
@@ -23,7 +25,7 @@ from bids_prl.runtime.atomic import write_atomically
 if TYPE_CHECKING:
     import xarray as xr
 
-CHOICE_COLUMNS = ["choice", "outcome", "side", "context"]  # all that learners see of a trial
+CHOICE_COLUMNS = ["choice", "outcome", "trial_type", "side", "context", OFFERED, REWARD, FORGONE]  # that learners see
 UNITS = "units.tsv"
 CLOSE_NATS = 5  # a Bayes factor of 150
 
@@ -157,6 +159,7 @@ class CohortFit:
         model, table = self.record.model, self._table("comparison").set_index("model")
         if model is None or len(table) == 1:
             return []
+        table = table[table["explains"] == table["explains"][model]] if "explains" in table else table
         if "log_evidence" in table:
             close = table.index[table["log_evidence"] > table["log_evidence"][model] - CLOSE_NATS]
         else:

@@ -30,6 +30,7 @@ _TEXT_COLUMNS = [
     "trial_type",
     "choice",
     "side",
+    "offered_options",
     "best",
     "context",
     "cell",

@@ -40,7 +40,8 @@ class ModelRecord(Record):
     usable: bool  # whether it can give regressors
     description: str = ""
     score: Row = {}  # its part in a comparison
-    priors: list[Row] = []  # each parameter's name, family, prior and spread
+    priors: list[Row] = []  # each parameter's name, family, prior, spread, label and meaning
+    levels: dict[str, list[str]] = {}  # of the columns that its parameters differ by
     values: list[str] = []  # the trial-wise values that it gives
     learning: list[str] | None = None  # the parameters that those depend on, where that is known
     shared: list[float] | None = None  # one parameter set for the whole cohort

@@ -42,6 +42,7 @@ class IndividualFit:
         return {
             "model": self.learner.name,
             "parameters": len(self.learner.parameters),
+            "explains": self.learner.observation.explains,
             "goodness": self.goodness.to_dict("list"),
         }
 
@@ -81,12 +82,12 @@ def fit_individuals(learner: Learner, choices: Choices, settings: FitSettings) -
         loss = _balanced_loss(learner, own) if settings.objective == "lesage" else _loss(Likelihood(learner, own))
         estimate, error = np.full((2, width), np.nan)
         if loss is None:
-            return estimate, error, len(own.rows), np.nan
+            return estimate, error, own.free.sum(), np.nan
         objective = search.with_prior(loss) if settings.objective == "map" else loss
         estimate = search.minimum(objective)
         if settings.objective != "lesage":
             error = search.laplace_errors(objective, estimate)
-        return estimate, error, len(own.rows), loss(estimate)[0]
+        return estimate, error, own.free.sum(), loss(estimate)[0]
 
     results = parallel_map(fit, range(len(choices.units)), 1, settings.label(f"{learner.name}: fitting"))
     estimates, errors, trials, nll = map(np.array, zip(*results, strict=True))
@@ -111,7 +112,7 @@ def _loss(likelihood: Likelihood) -> Objective:
 
 def _balanced_loss(learner: Learner, choices: Choices) -> Objective | None:
     """Lesage's equation 8: the mean loss of stays plus the mean loss of shifts."""
-    repeats = np.array([choices.inputs[f"same_stimulus_{k}"] for k in range(choices.options)], bool)
+    repeats = np.array([choices.inputs[f"same_stimulus_{k}"] for k in range(choices.options)], bool) & choices.free
     stays = (repeats & np.array([choices.inputs[f"chosen_{k}"] for k in range(choices.options)], bool)).any(axis=0)
     shifts = repeats.any(axis=0) & ~stays
     if not (stays.any() and shifts.any()):

@@ -3,16 +3,20 @@
 import runpy
 import traceback
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from bids_prl.behavior.choices import Choices
+from bids_prl.behavior.task_form import TaskForm
 from bids_prl.codegen.kernel import kernel_source
 from bids_prl.config.study import MODEL_SETS, FitOptions
 from bids_prl.errors import MissingInputError, UsageError, suggestion
+from bids_prl.fitting.definitions import defined_learner, levels_among
 from bids_prl.fitting.engines.sampler import Sampling
-from bids_prl.fitting.likelihood import is_applicable, require_applicable
+from bids_prl.fitting.inputs import is_applicable, require_applicable
 from bids_prl.fitting.settings import FitSettings
+from bids_prl.fitting.trialwise import value_names
 from bids_prl.learners import LEARNERS, Learner, write_out
 
 _SYMBOLS = " Values here are symbols: use arithmetic and SymPy's functions, not `if`, math or NumPy."
@@ -53,7 +57,12 @@ def checked_learner(learner: Learner) -> Learner:
 
 
 def _write_kernel(learner: Learner) -> None:
-    kernel_source(write_out(learner, learner.options or 2))
+    kernel_source(write_out(learner, fullest_form(learner)))
+
+
+def fullest_form(learner: Learner) -> TaskForm:
+    """One in which all of a learner's equations take part, for when the task is not known yet."""
+    return TaskForm(learner.options or 2, "some", graded=True, forgone="sometimes", forced=True, silent=True)
 
 
 def _explained(error: Exception) -> str:
@@ -61,18 +70,20 @@ def _explained(error: Exception) -> str:
     return f"{type(error).__name__}: {error}.{_SYMBOLS if symbolic else ''}"
 
 
-def source_of(learner: Learner, options: int) -> str:
+def source_of(learner: Learner, form: TaskForm) -> str:
     """All that a learner's results depend on, for hashing."""
-    return repr((learner.name, learner.parameters, write_out(learner, options)))
+    return repr((learner.name, learner.parameters, write_out(learner, form)))
 
 
 def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner] = ()) -> list[Learner]:
     known = dict(LEARNERS)
     for learner in own:
-        if learner.name.lower() in map(str.lower, [*known, *MODEL_SETS]):
-            raise UsageError(f"There is already a learner named {learner.name}. Give yours another name.")
+        _require_new(learner.name, known)
         known[learner.name] = learner
-    asked = options.models or ("default",)
+    asked = options.models or ("default", *options.define)
+    for name, definition in options.define.items():
+        _require_new(name, known)
+        known[name] = defined_learner(name, definition, known, partial(levels_among, choices.columns))
     named = [*(name for name in asked if name not in MODEL_SETS), *(learner.name for learner in own)]
     named += filter(None, [options.regressors])
     for name in named:
@@ -80,14 +91,39 @@ def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner
             raise UsageError(f"There is no model named {name}. {suggestion(name, known)}")
         require_applicable(known[name], choices)
     usual = [name for each in asked for name in MODEL_SETS.get(each, ()) if is_applicable(known[name], choices)]
+    usual = _distinct(usual, known, choices.form)
     chosen = [known[name] for name in dict.fromkeys([*usual, *named])]
+    _check_columns(chosen, choices)
     _check_names(options, known.values())
     _check_families(options, known.values())
     return [learner.configured(_prior_fields(options, learner), options.constants) for learner in chosen]
 
 
+def _require_new(name: str, known: Collection[str]) -> None:
+    if name.lower() in map(str.lower, [*known, *MODEL_SETS]):
+        raise UsageError(f"There is already a learner named {name}. Give yours another name.")
+
+
+def _distinct(names: list[str], known: dict[str, Learner], form: TaskForm) -> list[str]:
+    """Where the forgone outcome is always shown, every delta rule learns from it, and none has to imagine it."""
+    return [name for name in names if form.forgone != "always" or ("counterfactual", 1) not in known[name].fixed]
+
+
+def _check_columns(learners: Collection[Learner], choices: Choices) -> None:
+    for learner in learners:
+        if taken := set(value_names(learner, choices.form)).intersection(choices.columns):
+            raise UsageError(
+                f"The trials' column {min(taken)} also names a value of {learner.name}. Rename the column."
+            )
+
+
+def _wholes(learner: Learner) -> dict[str, str]:
+    """By each part of a split parameter, the name of the whole."""
+    return {name: split.parameter for split in learner.splits for name in split.names}
+
+
 def _check_names(options: FitOptions, learners: Collection[Learner]) -> None:
-    parameters = [name for learner in learners for name in learner.parameter_names]
+    parameters = [name for learner in learners for name in [*learner.parameter_names, *_wholes(learner).values()]]
     constants = [name for learner in learners for name, _ in learner.constants]
     for option, given, known in (("priors", options.priors, parameters), ("constants", options.constants, constants)):
         for name in given:
@@ -98,7 +134,10 @@ def _check_names(options: FitOptions, learners: Collection[Learner]) -> None:
 def _check_families(options: FitOptions, learners: Collection[Learner]) -> None:
     for name, prior in options.priors.items():
         families = {
-            parameter.family for learner in learners for parameter in learner.parameters if parameter.name == name
+            parameter.family
+            for learner in learners
+            for parameter in learner.parameters
+            if name in (parameter.name, _wholes(learner).get(parameter.name))
         }
         if prior.by_family.keys() - families:
             family = min(families)
@@ -109,7 +148,7 @@ def _prior_fields(options: FitOptions, learner: Learner) -> dict[str, dict[str, 
     """A prior that names a family is for the parameters of that family alone, and so is its spread."""
     fields = {}
     for parameter in learner.parameters:
-        prior = options.priors.get(parameter.name)
+        prior = options.priors.get(parameter.name) or options.priors.get(_wholes(learner).get(parameter.name, ""))
         if prior and (parameter.family in prior.by_family or not prior.by_family):
             numbers = prior.by_family.get(parameter.family, parameter.prior)
             fields[parameter.name] = {"prior": numbers, "spread": prior.spread or parameter.spread}

@@ -9,7 +9,9 @@ import pandas as pd
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.cohort import Cohort
 from bids_prl.codegen.kernel import kernel_source
+from bids_prl.config.study import MODEL_SETS
 from bids_prl.errors import DataError, UsageError
+from bids_prl.fitting.checks.identifiability import require_identifiable
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit, fit_hierarchy, sample_hierarchy
 from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.hierarchy.posterior import Posterior
@@ -44,7 +46,7 @@ class FitProblem:
 
     def effort(self, learner: Learner) -> int:
         """A rough measure by which to order fits: the size of the kernel."""
-        return len(kernel_source(write_out(learner, self.choices.options)))
+        return len(kernel_source(write_out(learner, self.choices.form)))
 
     def likelihood(self, learner: Learner) -> Likelihood:
         likelihood, typical = Likelihood(learner, self.choices), [prior_of(p).mean() for p in learner.parameters]
@@ -55,6 +57,13 @@ class FitProblem:
                 "for a division by zero, or the log or root of a negative number."
             )
         return likelihood
+
+    def check(self, learner: Learner, is_own: bool) -> None:
+        """Before any long work. The default models suit every task, and what a user's file holds is their decision."""
+        if learner.name not in MODEL_SETS["default"]:
+            self.likelihood(learner)
+            if not is_own:
+                require_identifiable(learner, self.choices)
 
     def fit(self, learner: Learner, threads: int = 1) -> Fit:
         if self.settings.pooling == "none":

@@ -1,13 +1,17 @@
 """A learner's trial-wise values, as it follows people's real choices."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import sympy
 
 from bids_prl.behavior.choices import Choices
-from bids_prl.codegen.stepper import stepper
+from bids_prl.behavior.task_form import TaskForm
+from bids_prl.codegen.stepper import Arrays, Inputs, stepper
+from bids_prl.fitting.inputs import inputs_of
 from bids_prl.learners import Learner, write_out
 
 PROBABILITIES = {"choice_probability": "chosen", "stay_probability": "same_stimulus"}  # of the option so marked
@@ -33,16 +37,45 @@ class Regressors:
         return own.join(shared.add_prefix("cohort_"))
 
 
-def value_names(learner: Learner, options: int) -> list[str]:
-    return [*dict(write_out(learner, options).values), *PROBABILITIES]
+def value_names(learner: Learner, form: TaskForm) -> list[str]:
+    return [*dict(write_out(learner, form).values), *PROBABILITIES]
 
 
-def learning_parameters(learner: Learner, options: int) -> list[str]:
+def learning_parameters(learner: Learner, form: TaskForm) -> list[str]:
     """Those that shape a learner's own values, and not only how it chooses."""
-    equations = write_out(learner, options)
-    expressions = [*equations.initial, *equations.update, *dict(equations.values).values()]
-    pairs = zip(learner.parameter_names, equations.parameters, strict=True)
-    return [name for name, symbol in pairs if any(expression.has(symbol) for expression in expressions)]
+    equations = write_out(learner, form)
+    behind = sympy.Tuple(*dict(equations.values).values()).free_symbols
+    for _ in equations.state:
+        for state, *expressions in zip(equations.state, equations.initial, equations.update, strict=True):
+            behind |= sympy.Tuple(*expressions).free_symbols if state in behind else set()
+    return [
+        name for name, symbol in zip(learner.parameter_names, equations.parameters, strict=True) if symbol in behind
+    ]
+
+
+def follow(
+    learner: Learner, choices: Choices, draws: np.ndarray
+) -> Iterator[tuple[np.ndarray, Arrays, Arrays, Inputs]]:
+    """All sequences' first trials, then their second, and so on, for draws of shape (draw, unit, parameter).
+
+    Each step gives the trials' positions in `choices`, and the parameters, state and inputs there.
+    """
+    player, everything = stepper(write_out(learner, choices.form)), inputs_of(learner, choices)
+    parameters, playing, starts = (
+        list(np.moveaxis(draws[:, choices.unit], 2, 0)),
+        np.arange(len(choices.unit)),
+        choices.starts,
+    )
+    state = player.initial(parameters, {name: values[starts].astype(float) for name, values in everything.items()})
+    for t in range(choices.lengths.max()):
+        state = [np.broadcast_to(value, parameters[0].shape) for value in state]
+        if not (goes_on := choices.lengths[playing] > t).all():
+            playing = playing[goes_on]
+            parameters, state = ([array[:, goes_on] for array in arrays] for arrays in (parameters, state))
+        trials = starts[playing] + t
+        inputs = {name: values[trials].astype(float) for name, values in everything.items()}
+        yield trials, parameters, state, inputs
+        state = player.update(parameters, state, inputs)
 
 
 def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> pd.DataFrame:
@@ -50,25 +83,14 @@ def trialwise_values(learner: Learner, choices: Choices, draws: np.ndarray) -> p
 
     Besides the learner's own values there are the probabilities of the choice made and of repeating the last one.
     """
-    player = stepper(write_out(learner, choices.options))
-    parameters = list(np.moveaxis(draws[:, choices.unit], 2, 0))
-    shape = parameters[0].shape
-    state = [np.broadcast_to(value, shape) for value in player.initial(parameters)]
+    player = stepper(write_out(learner, choices.form))
     columns: dict[str, np.ndarray] = defaultdict(lambda: np.empty(len(choices.rows)))
-    playing = np.arange(len(choices.lengths))
-    starts = choices.starts
-    for t in range(choices.lengths.max()):
-        if not (goes_on := choices.lengths[playing] > t).all():
-            playing = playing[goes_on]
-            parameters, state = ([array[:, goes_on] for array in arrays] for arrays in (parameters, state))
-        trials, shape = starts[playing] + t, parameters[0].shape
-        inputs = {name: values[trials].astype(float) for name, values in choices.inputs.items()}
-        probabilities = player.probabilities(parameters, state, inputs)
-        values = player.values(parameters, state, inputs)
+    for trials, parameters, state, inputs in follow(learner, choices, draws):
+        probabilities = player.policy(parameters, state, inputs).probabilities.mean(axis=1)
+        for name, value in player.values(parameters, state, inputs).items():
+            columns[name][trials] = np.broadcast_to(value, parameters[0].shape).mean(axis=0)
         for name, marker in PROBABILITIES.items():
-            values[name] = np.sum([p * inputs[f"{marker}_{k}"] for k, p in enumerate(probabilities)], axis=0)
-        for name, value in values.items():
-            columns[name][trials] = np.broadcast_to(value, shape).mean(axis=0)
-        state = [np.broadcast_to(value, shape) for value in player.update(parameters, state, inputs)]
-    columns["stay_probability"][starts] = np.nan
+            marked = np.array([inputs[f"{marker}_{k}"] for k in range(choices.options)])
+            known = marked.any(axis=0) & (inputs["forced"] == 0)
+            columns[name][trials] = np.where(known, (probabilities * marked).sum(axis=0), np.nan)
     return pd.DataFrame(columns, index=choices.rows).sort_index()

@@ -4,78 +4,60 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any
 
-import sympy
-from sympy import Expr, Symbol
+from sympy import Expr
 
-from bids_prl.errors import InvalidValueError
+from bids_prl.errors import InvalidValueError, listed, suggestion
+from bids_prl.learners.observations import SOFTMAX, Observation
+from bids_prl.learners.parameter import Parameter
+from bids_prl.learners.trial import Trial
 
 # Entries by name. Each is one expression, or a list with one for each option.
 State = Mapping[str, Any]
 Names = SimpleNamespace
 
+_MOST_LEVELS = 8
 
-@dataclass(frozen=True)
-class Parameter:
-    """A free parameter, with the prior of its cell means on the natural scale.
 
-    The family sets the range and the link on which people vary: `beta` (a, b) is logit, `gamma` (shape, rate) is log
-    and `normal` (mean, sd) is identity. People's standard deviation on that scale is half-normal(`spread`).
-    """
+def option_values(expected: Sequence[Expr], trial: Trial) -> dict[str, Expr]:
+    chosen, unchosen = trial.of_chosen(expected), trial.of_unchosen(expected)
+    return {"chosen_value": chosen, "unchosen_value": unchosen, "value_difference": chosen - unchosen}
 
-    name: str
-    family: Literal["beta", "gamma", "normal"]
-    prior: tuple[float, float]
-    spread: float = 1.0
 
-    def __post_init__(self) -> None:
-        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", self.name):
-            raise InvalidValueError(f"{self.name!r} cannot name a parameter: use letters, digits and underscores")
-        if self.family not in ("beta", "gamma", "normal"):
-            raise InvalidValueError(f"the family of {self.name} must be beta, gamma or normal")
-        try:
-            first, second = map(float, self.prior)
-        except (TypeError, ValueError):
-            raise InvalidValueError(f"the prior of {self.name} needs two numbers") from None
-        if min(second, self.spread, 1 if self.family == "normal" else first) <= 0:
-            raise InvalidValueError(f"the {self.family} prior of {self.name} needs positive numbers")
-        object.__setattr__(self, "prior", (first, second))
+def _values_of_q(p: Names, state: Names, trial: Trial) -> dict[str, Expr]:
+    return option_values(state.q, trial)
+
+
+def _unchanged(p: Names, state: Names, trial: Trial) -> State:
+    return {}
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One trial, as symbols that are 0 or 1. The sequences have one entry for each option."""
+class Split:
+    """A parameter that takes one value for each level of a trial's column."""
 
-    chosen: Sequence[Symbol]
-    outcome: Symbol
-    same_stimulus: Sequence[Symbol]
-    same_side: Sequence[Symbol]
+    parameter: str
+    column: str
+    levels: tuple[str, ...]
 
-    @classmethod
-    def with_options(cls, options: int) -> "Trial":
-        def each(name: str) -> Sequence[Symbol]:
-            return sympy.symbols(f"{name}_:{options}", real=True)
-
-        return cls(each("chosen"), Symbol("outcome", real=True), each("same_stimulus"), each("same_side"))
-
-    def of_chosen(self, by_option: Sequence[Expr]) -> Expr:
-        """The entry of the option that was chosen."""
-        return sum(value * chosen for value, chosen in zip(by_option, self.chosen, strict=True))
-
-
-def chosen_q(p: Names, state: Names, trial: Trial) -> dict[str, Expr]:
-    """The trial-wise values of a learner that keeps its expectations in `q`."""
-    return {"chosen_value": trial.of_chosen(state.q)}
+    @property
+    def names(self) -> list[str]:
+        """Levels are the user's text, and a name goes into generated code."""
+        endings = [re.sub("[^A-Za-z0-9]+", "_", level).strip("_")[:24] for level in self.levels]
+        if not all(endings) or len(set(endings)) < len(endings):
+            endings = [str(number) for number in range(1, len(endings) + 1)]
+        return [f"{self.parameter}_{ending}" for ending in endings]
 
 
 @dataclass(frozen=True)
 class Learner:
-    """A model of choice. Options are chosen by a softmax of their utilities.
+    """A model of choice. Unless `observation` says otherwise, options are chosen by a softmax of their utilities.
 
     Each function gets the parameters and constants as attributes of `p`, and the state as attributes of its second
-    argument. `update` returns the entries that change. `values` names trial-wise quantities, among them
-    `chosen_value`; like `utilities`, it sees the state before the update.
+    argument. `update` returns the entries that feedback changes, and `without_feedback` those that change on a trial
+    that has none. `values` names trial-wise quantities, among them `chosen_value`; like `utilities`, it sees the state
+    before the update.
     """
 
     name: str
@@ -83,9 +65,14 @@ class Learner:
     initial: Callable[[Names, int], State]
     utilities: Callable[[Names, Names, Trial], Sequence[Expr]]
     update: Callable[[Names, Names, Trial], State]
-    values: Callable[[Names, Names, Trial], Mapping[str, Expr]] = chosen_q
+    values: Callable[[Names, Names, Trial], Mapping[str, Expr]] = _values_of_q
     constants: tuple[tuple[str, float], ...] = ()  # numbers that a study may set
     options: int | None = None  # where the model suits just one number of them
+    without_feedback: Callable[[Names, Names, Trial], State] = _unchanged
+    graded: bool = False  # whether it makes sense only with graded rewards
+    observation: Observation = SOFTMAX
+    fixed: tuple[tuple[str, float], ...] = ()  # former parameters
+    splits: tuple[Split, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", tuple(self.parameters))
@@ -106,3 +93,40 @@ class Learner:
             parameters=[replace(parameter, **priors.get(parameter.name, {})) for parameter in self.parameters],
             constants=tuple((name, constants.get(name, value)) for name, value in self.constants),
         )
+
+    def observed_by(self, observation: Observation) -> "Learner":
+        if self.observation not in (SOFTMAX, observation):
+            raise InvalidValueError(f"its observation is {self.observation.name} already. Start from its rule")
+        parameters = {each.name: each for each in self.parameters}
+        parameters |= {each.name: each for each in observation.revises if each.name in parameters}
+        parameters |= {each.name: each for each in observation.parameters}
+        return replace(self, parameters=list(parameters.values()), observation=observation)
+
+    def split(self, split: Split) -> "Learner":
+        whole = self._parameter(split.parameter)
+        if not 2 <= len(split.levels) <= _MOST_LEVELS:
+            raise InvalidValueError(
+                f"{whole.name} can differ by a column with 2 to {_MOST_LEVELS} levels, and {split.column} has "
+                f"{len(split.levels)}: {listed(split.levels)}"
+            )
+        parts = [
+            replace(whole, name=name, label=f"{whole.label or whole.name} where {split.column} is {level}")
+            for name, level in zip(split.names, split.levels, strict=True)
+        ]
+        parameters = [each for old in self.parameters for each in (parts if old is whole else [old])]
+        return replace(self, parameters=parameters, splits=(*self.splits, split))
+
+    def fixing(self, name: str, value: float) -> "Learner":
+        """A parameter, or a constant, is held at a value."""
+        others = tuple(pair for pair in self.constants if pair[0] != name)
+        if others == self.constants:
+            low, high = self._parameter(name).bounds
+            if not low <= value <= high:
+                raise InvalidValueError(f"{name} lies from {low:g} to {high:g}, and cannot be fixed at {value:g}")
+        parameters = [each for each in self.parameters if each.name != name]
+        return replace(self, parameters=parameters, constants=others, fixed=(*self.fixed, (name, value)))
+
+    def _parameter(self, name: str) -> Parameter:
+        if name not in self.parameter_names:
+            raise InvalidValueError(f"it has no parameter {name}. {suggestion(name, self.parameter_names)}")
+        return self.parameters[self.parameter_names.index(name)]

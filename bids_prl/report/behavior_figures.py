@@ -1,5 +1,6 @@
 """Figures of behaviour and of fitted models."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -74,10 +75,11 @@ def by_cell(
 
 
 def predictive_checks(checks: pd.DataFrame, order: Sequence[str]) -> Figure:
-    """One panel a cell for accuracy around reversals, and one each for staying and shifting."""
+    """One panel a cell for accuracy around reversals, and one for each other statistic."""
     curves = checks[checks["statistic"] == "accuracy"]
     cells = [cell for cell in order if cell in set(curves["cell"])]
-    figure, panels = _panels(len(cells) + 2, 5 if len(cells) <= 3 else 4, 2.5 + 0.5 * (len(order) > 3))
+    summaries = [name for name in checks["statistic"].unique() if name != "accuracy"]
+    figure, panels = _panels(len(cells) + len(summaries), 5 if len(cells) <= 3 else 4, 2.5 + 0.5 * (len(order) > 3))
     for axes, cell in zip(panels, cells, strict=False):
         own, shade = curves[curves["cell"] == cell], _shade(cell, order)
         for _, part in own.groupby(own["trial"] > 0):
@@ -93,14 +95,14 @@ def predictive_checks(checks: pd.DataFrame, order: Sequence[str]) -> Figure:
         )
     if cells:
         panels[0].set_ylabel("accuracy")
-    for axes, name in zip(panels[len(cells) :], ("win_stay", "lose_shift"), strict=True):
+    for axes, name in zip(panels[len(cells) :], summaries, strict=True):
         own = checks[checks["statistic"] == name].set_index("cell").reindex(order)
         strip(axes, pd.Series(dtype=float), pd.Series(dtype=str), order)
         axes.vlines(
             range(len(order)), own["low"], own["high"], [_shade(cell, order) for cell in order], lw=9, alpha=0.35
         )
         axes.plot(range(len(order)), own["observed"], "o", color="black", ms=3.5)
-        axes.set_title(name)
+        axes.set_title(re.sub(r"response_time_(\d+)", r"response time (s),\n\1th percentile", name))
     return figure
 
 

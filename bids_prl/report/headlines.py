@@ -19,6 +19,7 @@ _ADVICE = {
     "win_stay": ("staying after wins", "stickiness (deltaStim, dualStim) or separate rates for wins and losses (dual)"),
     "lose_shift": ("shifting after losses", "separate rates for wins and losses (dualStim, dualFictitious)"),
     "accuracy": ("accuracy around reversals", "learners that use the task's structure (fictitious, hmm1, hmm2)"),
+    "response_time": ("response times", "a diffusion with further terms, or a boundary that differs `by` block"),
 }
 
 
@@ -51,11 +52,11 @@ def misfit_advice(checks: pd.DataFrame | None, model: str | None, fitted: Collec
     shares, notable_shares = (misses.groupby(checks["statistic"], sort=False).mean() for misses in (outside, notable))
     if outside.mean() <= _MISSED_SHARE and notable_shares.max() <= 0.5:
         return None
-    failed = [_ADVICE[name] for name in shares.index[shares > _MISSED_SHARE]]
+    failed = [_ADVICE[name] for name in shares.index[shares > _MISSED_SHARE].str.rstrip("_0123456789").unique()]
     if set(MODEL_SETS["default"]) - set(fitted) - {"dualSide", "dualStimSide"}:
         cure = f"Where the task allows, try {'; or '.join(remedy for _, remedy in failed)}, as `models` under [fit]."
     else:
-        cure = "The usual models were all fitted, so try a learner of your own (--learner), such as one that forgets."
+        cure = "The usual models were all fitted, so try further terms, such as decay or trace, under [fit.define]."
     return (
         f"{model} misses {outside.sum()} of {len(checks)} predictive checks, on "
         f"{' and '.join(behaviour for behaviour, _ in failed)}, so its parameters describe behaviour only in part. "

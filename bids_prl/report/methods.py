@@ -7,7 +7,7 @@ import pandas as pd
 
 from bids_prl import __version__
 from bids_prl.behavior.cohort import Cohort
-from bids_prl.config.study import Study
+from bids_prl.config.study import Definition, Study
 from bids_prl.derivatives.records import GroupRecord
 from bids_prl.derivatives.results import Results
 
@@ -113,6 +113,15 @@ def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Itera
     pooled, several = options.pooling != "none", len(comparison) > 1
     yield f"We fitted {_and(list(comparison['model']))}."
     yield f"Missed trials were skipped, and values were reset with each {options.reset}."
+    yield from (f"The model {name} {_made_of(each)}." for name, each in options.define.items() if name in record.fits)
+    if span := record.facts.reward_range:
+        yield f"Rewards were rescaled linearly, so that {span[0]:g} was 0 and {span[1]:g} was 1."
+    if record.settings.events.forgone:
+        yield "Where the unchosen option's outcome was shown, rules with a value for each option learned from it too."
+    if "forced" in record.facts.trial_types:
+        yield "Forced trials updated values, and did not enter the likelihood."
+    if "no_feedback" in record.facts.trial_types:
+        yield "Choices without feedback entered the likelihood, and did not update values."
     if pooled:
         draws = comparison["draws"] // options.chains
         yield "Fits were hierarchical (Zühlsdorff et al. 2023), with participants normal about their cell's mean on the"
@@ -125,7 +134,7 @@ def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Itera
         yield f"Marginal likelihoods were estimated by {_WORDS[comparison['method'][0]]}."
         if cohort.factors or cohort.covariates:
             yield "Headlines needed simultaneous 95% intervals, over all parameters and comparisons, to exclude zero."
-            if options.scale == "natural" or options.variances == "pooled":
+            if not options.gives_headlines(cohort):
                 yield "They came from a fit on the logit, log or identity scale, with separate standard deviations."
     else:
         yield f"Each session was fitted alone, by {_WORDS[options.objective]}, with ten starts of L-BFGS."
@@ -141,6 +150,13 @@ def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Itera
             " with sd ~ half-normal({spread:g})" if pooled else ""
         )
         yield f"Its priors were {'; '.join(form.format(**prior) for prior in results.fit.winner.record.priors)}."
+
+
+def _made_of(definition: Definition) -> str:
+    words = [f"the rule {definition.rule}", *(f"the term {term}" for term in definition.terms)]
+    words += [f"the observation {definition.observation}"] if definition.observation else []
+    words += [f"{name} fixed at {value:g}" for name, value in definition.fixed.items()]
+    return f"had {_and([*words, *(f'one {name} for each level of {by}' for name, by in definition.by.items())])}"
 
 
 def _first_level(group: GroupRecord) -> Iterator[str]:

@@ -58,8 +58,10 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
     analysed = _with_cells(measures, cohort)
     columns = [name for name in TESTED if name in analysed and analysed[name].notna().any()]
     drawings = {"measures": figures.by_cell(analysed, columns, order)}
-    if comparison.filter(["log_evidence", "bic"]).count().max() > 1:
-        drawings["comparison"] = figures.model_comparison(comparison)
+    explains = comparison.get("explains", pd.Series("choices", comparison.index))
+    rivals = comparison[explains == explains[0]]
+    if rivals.filter(["log_evidence", "bic"]).count().max() > 1:
+        drawings["comparison"] = figures.model_comparison(rivals)
     if model:
         estimates = results.fit.winner.estimates
         parameters = list(estimates.columns.drop(["participant_id", "session"], errors="ignore"))
@@ -84,6 +86,8 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
     content = {
         "task": results.task,
         "model": model,
+        "rivals": len(rivals),
+        "glossary": _glossary(results.fit.winner.record.priors) if model else None,
         "pooled": options.pooling != "none",
         "cells": cohort.table["participant_id"].groupby(cohort.cell_names).nunique(),
         "analysed": analysed,
@@ -103,6 +107,12 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
         "people": {person: short_name(names.page(data.file_labels[person], data.task)) for person in people},
     }
     return page.finish(names.page("report", data.task), "overview.html", **content)
+
+
+def _glossary(priors: list[dict[str, Any]]) -> pd.DataFrame | None:
+    """A user's own learner may give no words."""
+    table = pd.DataFrame(priors).reindex(columns=["name", "label", "meaning"]).fillna("")
+    return table.set_axis(["parameter", "name", "meaning"], axis=1) if table["label"].any() else None
 
 
 def _with_cells(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:

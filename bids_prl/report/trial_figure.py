@@ -39,6 +39,7 @@ def _paths(trials: pd.DataFrame, places: np.ndarray) -> dict[str, str]:
     paths = {
         "wins": marks(kind == "win", "h0"),
         "losses": marks(kind == "loss", "m-1.5-1.5l3 3m0-3l-3 3"),
+        "others": marks(np.isin(kind, ["forced", "no_feedback"]), "m-1.5 0h3"),
         "misses": marks(kind == "missed", "m0-3.5v7"),
         "model": "",
         "reversals": "",

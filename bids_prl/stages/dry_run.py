@@ -92,6 +92,10 @@ def _trials(inputs: Inputs) -> Iterator[str]:
     missed, won = trials["trial_type"].eq("missed").sum(), trials["outcome"].sum()
     yield f"  trials      {len(trials)}, of which {missed} missed and {won:.0f} won"
     yield f"  options     {count_options(trials)}: {listed(sorted(trials['choice'].dropna().unique()))}"
+    for kind in inputs.data.facts.trial_types:
+        yield f"  {kind.replace('_', ' '):<12}{trials['trial_type'].eq(kind).sum()} trials"
+    if span := inputs.data.facts.reward_range:
+        yield f"  rewards     {span[0]:g} counts as 0, and {span[1]:g} as 1"
     if "context" in trials:
         yield f"  contexts    {listed(sorted(trials['context'].dropna().unique()))}"
     yield f"  win-stay    {people['win_stay']:.4f}"

@@ -13,7 +13,8 @@ from bids_prl.behavior.exclusions import Exclusion
 from bids_prl.behavior.study_data import StudyData
 from bids_prl.behavior.task import TaskFacts
 from bids_prl.config.designs import Design
-from bids_prl.dataset.assembly import Reading, assemble
+from bids_prl.config.events import kept_as
+from bids_prl.dataset.assembly import Reading, assemble, facts_of
 from bids_prl.dataset.layout import BidsFile
 from bids_prl.dataset.participants import BidsVariables
 from bids_prl.dataset.runs import find_runs, in_order_of_acquisition, matching, read_trials
@@ -74,8 +75,11 @@ class Inputs:
     @cached_property
     def choice_digests(self) -> dict[str, str]:
         """By person, of all that learners see."""
+        study = self.given_fit.record.settings if self.given_fit else self.job.study
+        columns = [*CHOICE_COLUMNS, *map(kept_as, [*study.events.inputs, *study.fit.split_columns])]
+        columns += ["response_time"] if study.fit.scores_times else []
         return {
-            person: digest([(run, self.digests.of(run, CHOICE_COLUMNS)) for run in runs])
+            person: digest([(run, self.digests.of(run, columns)) for run in runs])
             for person, runs in self.runs_of.items()
         }
 
@@ -141,7 +145,7 @@ def _from_table(job: Job) -> Inputs:
         )
         job = replace(job, study=job.study.model_copy(update={"fit": options.model_copy(update={"pooling": "none"})}))
     links = {"raw": source.parent if source.is_file() else source} if job.frame is None else {}
-    return Inputs(job, assemble(reading, job.study, TaskFacts.of(reading.trials)), links)
+    return Inputs(job, assemble(reading, job.study, facts_of(reading.trials, events)), links)
 
 
 def _from_bids(job: Job, whole_cohort: bool) -> Inputs:
@@ -179,7 +183,7 @@ def _from_bids(job: Job, whole_cohort: bool) -> Inputs:
 def _task_facts(job: Job, task: str, trials: pd.DataFrame) -> TaskFacts:
     """Every job must come to the same, whichever people it was given."""
     if job.study.fit.pooling != "none":
-        return TaskFacts.of(trials)
+        return facts_of(trials, job.study.events)
     # There is no cohort's fit to ask, so the dataset's first people stand for all.
     people = sorted(folder.name for folder in job.source.glob("sub-*/"))[:_PEOPLE_SAMPLED]
     with suppress(UserError):  # their files may not have been fetched
@@ -187,5 +191,5 @@ def _task_facts(job: Job, task: str, trials: pd.DataFrame) -> TaskFacts:
         excluded = matching(runs, job.study.cohort.exclude, "", whole_cohort=False)
         if runs := [run for run in runs if run not in excluded]:
             trials = read_trials(runs, job.study.events, sees_all=False)[0]
-    facts = TaskFacts.of(trials)
+    facts = facts_of(trials, job.study.events)
     return replace(facts, response_time=facts.response_time and _ROUND_RESPONSE_TIME)

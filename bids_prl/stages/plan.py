@@ -125,6 +125,12 @@ def _with_sessions(inputs: Inputs, plan: Plan) -> Plan:
 
 def _check_schedule(inputs: Inputs) -> None:
     schedule, trials = inputs.job.study.simulation.schedule, inputs.data.trials
+    events = inputs.job.study.events
+    if schedule and (beyond := [name for name in ("reward", "forgone", "offered", "forced") if getattr(events, name)]):
+        raise UsageError(
+            f"`schedule` under [simulation] is a task of free choices, wins and losses, but [events] names "
+            f"{listed(beyond)}. Set schedule = false, and each choice is predicted from the real history."
+        )
     contexts = trials.groupby("run")["context"].nunique().max() if "context" in trials else 1
     if schedule and (schedule.options != count_options(trials) or contexts > 1):
         raise UsageError(

@@ -5,10 +5,12 @@ import sympy
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.codegen.vector_math import exp
 from bids_prl.errors import DataError
-from bids_prl.fitting.likelihood import Likelihood, is_applicable
+from bids_prl.fitting.inputs import is_applicable
+from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.trialwise import trialwise_values
-from bids_prl.learners import LEARNERS, Learner, Parameter, delta
-from tests.plain import finite_differences, follow_all, random_parameters, random_trials
+from bids_prl.learners import LEARNERS, Learner, Parameter
+from bids_prl.learners.parameter import BETA
+from tests.plain import OF_THE_PAPERS, finite_differences, follow_all, random_parameters, random_trials
 
 
 def check(learner, trials, parameters, options=2, reset="run"):
@@ -24,7 +26,7 @@ def check(learner, trials, parameters, options=2, reset="run"):
 
 
 @pytest.mark.parametrize("beta", [None, 1000])
-@pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)
+@pytest.mark.parametrize("learner", [LEARNERS[name] for name in OF_THE_PAPERS], ids=OF_THE_PAPERS)
 def test_value_and_gradient_match_a_plain_version(learner, beta):
     rng = np.random.default_rng(1)
     parameters = random_parameters(learner, 9, rng)  # 18 runs: more than one block, with spare lanes
@@ -59,7 +61,7 @@ def test_a_long_run_at_chance_does_not_overflow_the_running_product():
     assert value == pytest.approx(-answered * np.log(2), rel=1e-12)
 
 
-@pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)
+@pytest.mark.parametrize("learner", [LEARNERS[name] for name in OF_THE_PAPERS], ids=OF_THE_PAPERS)
 def test_regressors_and_likelihood_agree_trial_by_trial(learner):
     rng = np.random.default_rng(4)
     trials, parameters = random_trials(rng, people=3, contexts=2), random_parameters(learner, 3, rng)
@@ -79,7 +81,7 @@ def test_a_parameter_that_reaches_a_state_through_another():
     """The learning rate is itself a state, and only it names `eta` and `start`."""
     learner = Learner(
         "pearceHall",
-        (Parameter("eta", "beta", (1, 1)), Parameter("start", "beta", (1, 1)), delta.BETA),
+        (Parameter("eta", "beta", (1, 1)), Parameter("start", "beta", (1, 1)), BETA),
         initial=lambda p, options: {"q": [0.5] * options, "rate": p.start},
         utilities=lambda p, state, trial: [sympy.exp(p.beta * q / 3) for q in state.q],
         update=lambda p, state, trial: {

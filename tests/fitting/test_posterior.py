@@ -16,11 +16,11 @@ from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.posterior import pooled, sample_posterior
 from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.simulation import play
-from bids_prl.learners import LEARNERS, delta
+from bids_prl.learners import LEARNERS
 from tests.fitting.models import hierarchy
 
 # With one parameter, the evidence is an integral that a grid can do.
-ONE_PARAMETER = replace(LEARNERS["delta"], name="fixedRate", parameters=[delta.BETA], constants={"alpha": 0.5})
+ONE_PARAMETER = replace(LEARNERS["delta"].fixing("alpha", 0.5), name="fixedRate")
 
 
 def played(learner, parameters, trials, seed=0):

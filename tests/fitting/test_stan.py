@@ -16,7 +16,7 @@ from bids_prl.fitting.hierarchy.posterior import sample_posterior
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS
 from tests.fitting.models import hierarchy
-from tests.plain import random_trials
+from tests.plain import OF_THE_PAPERS, random_trials
 
 pytestmark = pytest.mark.usefixtures("cmdstan")
 
@@ -34,7 +34,7 @@ def quick(names, *exceptions):
     return [pytest.param(name, marks=[] if name in exceptions else [pytest.mark.slow]) for name in names]
 
 
-@pytest.mark.parametrize("name", quick(LEARNERS, "delta"))
+@pytest.mark.parametrize("name", quick(OF_THE_PAPERS, "delta"))
 def test_log_densities_and_gradients_agree(name):
     learner = LEARNERS[name]
     rng, variant = np.random.default_rng(0), dict(VARIANTS.get(learner.name, {}))

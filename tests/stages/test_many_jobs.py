@@ -139,9 +139,10 @@ def test_a_users_learner_and_its_faults_travel_and_a_lost_scheduler_is_named(stu
     client, scheduler = cluster
     remote, learner = ("--scheduler", client.scheduler.address), study.root / "own.py"
     source = (
-        "from bids_prl.learners import Learner, delta\n"
+        "from bids_prl.learners import LEARNERS, Learner\n"
+        "delta = LEARNERS['delta']\n"
         "def utilities(p, state, trial):\n    return [p.beta * q %s for q in state.q]\n"
-        "OWN = Learner('own', [delta.ALPHA, delta.BETA], delta.initial, utilities, delta.update)\n"
+        "OWN = Learner('own', delta.parameters, delta.initial, utilities, delta.update)\n"
     )
     learner.write_text(source % "/ (p.alpha - 0.5)")
     assert_refused(study("behavior", "--learner", learner, *remote), 64, "own is not finite")

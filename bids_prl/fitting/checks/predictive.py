@@ -5,18 +5,21 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from bids_prl.behavior.choices import Reset
+from bids_prl.behavior.choices import Choices, Reset
 from bids_prl.behavior.measures import transitions
 from bids_prl.behavior.reversals import stages_of
 from bids_prl.behavior.schedule import Schedule
-from bids_prl.fitting.simulation import play
-from bids_prl.learners import Learner
+from bids_prl.codegen.stepper import stepper
+from bids_prl.fitting.simulation import borrow_columns, play
+from bids_prl.fitting.trialwise import follow
+from bids_prl.learners import Learner, write_out
 from bids_prl.runtime.threads import parallel_map
 
 BEFORE, AFTER = 3, 8
 REPLICATES = 200
 
 _PLAYERS_AT_ONCE = 600
+_PERCENTS = (10, 50, 90)
 _KEYS = ["statistic", "trial", "cell"]
 
 
@@ -36,9 +39,11 @@ def closed_loop_check(
     """
     count, width = draws.shape[1:]
     person, cell = pd.factorize(units["participant_id"])[0], units["cell"].to_numpy()
+    borrowed = borrow_columns(learner, trials, units, schedule)
 
     def replicate(batch: np.ndarray) -> pd.DataFrame:
-        played = play(learner, batch.reshape(-1, width), schedule, rng, reset)
+        columns = {name: np.tile(each, (len(batch), 1, 1)) for name, each in borrowed.items()}
+        played = play(learner, batch.reshape(-1, width), schedule, rng, reset, borrowed=columns)
         probes = _probes(played.assign(participant_id=played["player"]))
         probes["player"] = played["player"].to_numpy()[probes["row"]]
         own = probes.groupby(["statistic", "trial", "player"], observed=True)["value"].mean().reset_index()
@@ -62,6 +67,26 @@ def one_step_check(trials: pd.DataFrame, options: int, rng: np.random.Generator)
     group, sizes = grouped.ngroup().to_numpy(), grouped.size()
     shares = [np.bincount(group, rng.random(len(chance)) < chance) / sizes for _ in range(REPLICATES)]
     return _compare(probes, [pd.concat(shares, axis=1).groupby(_KEYS, observed=True).mean()], "one step ahead")
+
+
+def response_time_check(
+    learner: Learner, choices: Choices, draws: np.ndarray, cells: np.ndarray, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Quantiles of each unit's times, averaged within its cell. Each trial is predicted from the real history."""
+    player, times = stepper(write_out(learner, choices.form)), np.empty((len(draws), len(choices.rows)), np.float32)
+    for trials, parameters, state, inputs in follow(learner, choices, draws):
+        times[:, trials] = player.policy(parameters, state, inputs).choose(rng)[1]
+    unit = choices.unit.repeat(choices.lengths)
+    timed = np.flatnonzero(choices.free & (choices.inputs["timed"] > 0) & np.isfinite(draws[0, unit, 0]))
+    times = np.vstack([choices.inputs["response_time"], times], dtype=np.float32)
+    own = {
+        (f"response_time_{percent}", 0, cells[number], number): quantiles
+        for number, rows in pd.Series(timed).groupby(unit[timed])
+        for percent, quantiles in zip(_PERCENTS, np.percentile(times[:, rows], _PERCENTS, axis=1), strict=True)
+    }
+    table = pd.DataFrame(list(own.values()), pd.MultiIndex.from_tuples(own, names=[*_KEYS, "participant_id"]))
+    observed = table.pop(0).reset_index(name="value")
+    return _compare(observed, [table.groupby(_KEYS).mean()], "one step ahead")
 
 
 def _probes(trials: pd.DataFrame) -> pd.DataFrame:

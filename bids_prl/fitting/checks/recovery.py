@@ -13,7 +13,7 @@ from bids_prl.behavior.schedule import Schedule
 from bids_prl.fitting.evidence.comparison import rank_models
 from bids_prl.fitting.problem import FitProblem
 from bids_prl.fitting.settings import FitSettings
-from bids_prl.fitting.simulation import play
+from bids_prl.fitting.simulation import borrow_columns, play
 from bids_prl.learners import Learner
 from bids_prl.runtime.workers import Workers
 
@@ -26,14 +26,23 @@ class SimulatedCohorts:
     units: pd.DataFrame  # the rows of a parameter draw
     sessions: pd.DataFrame  # participant_id and, where there are any, session
     schedule: Schedule
+    trials: pd.DataFrame  # the real ones, for any further columns
     settings: FitSettings
     miss_rate: float = 0.0
     workers: Workers = field(default_factory=Workers)
 
-    def problem(self, learner: Learner, parameters: np.ndarray, rng: np.random.Generator) -> FitProblem:
+    def problem(
+        self, learner: Learner, parameters: np.ndarray, rng: np.random.Generator, rivals: Sequence[Learner] = ()
+    ) -> FitProblem:
         """For one simulated cohort, whose units come in the order of `units`."""
         played = self.units.reset_index(names="unit").merge(self.sessions)
-        trials = play(learner, parameters[played.pop("unit")], self.schedule, rng, self.settings.reset, self.miss_rate)
+        borrowed = {
+            name: values
+            for each in (learner, *rivals)
+            for name, values in borrow_columns(each, self.trials, played, self.schedule).items()
+        }
+        truth = parameters[played.pop("unit")]
+        trials = play(learner, truth, self.schedule, rng, self.settings.reset, self.miss_rate, borrowed)
         trials = trials.assign(**{name: played[name].to_numpy()[trials["player"]] for name in played})
         sampling = replace(self.settings.sampling, seed=int(rng.integers(2**31)))
         return FitProblem(trials, self.cohort, replace(self.settings, sampling=sampling, progress=False))
@@ -54,7 +63,7 @@ class SimulatedCohorts:
         self, source: Learner, draws: np.ndarray, rivals: Sequence[Learner], rng: np.random.Generator
     ) -> pd.DataFrame:
         """How often each rival wins, on one cohort for each draw of the source's parameters."""
-        problems = [self.problem(source, truth, rng) for truth in draws]
+        problems = [self.problem(source, truth, rng, rivals) for truth in draws]
         label, counts = self.settings.label(f"{source.name}: confusion"), Counter({rival.name: 0 for rival in rivals})
         counts.update(self.workers.map(partial(_winner, rivals), problems, label, problems[0].memory(rivals)))
         table = pd.DataFrame({"simulated": source.name, "winner": list(counts), "cohorts": list(counts.values())})

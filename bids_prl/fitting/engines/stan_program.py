@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bids_prl.codegen.stan import choices_function, history_in_use, stan_name
+from bids_prl.codegen.stan import choices_function, further_inputs, stan_name
 from bids_prl.fitting.hierarchy.model import Hierarchy
-from bids_prl.learners import Parameter, write_out
+from bids_prl.fitting.inputs import inputs_of
+from bids_prl.learners import Parameter
 
 _BOUNDS = {"beta": "<lower=0, upper=1>", "gamma": "<lower=0>", "normal": ""}
 _LINKS = {"beta": "logit({})", "gamma": "log({})", "normal": "{}"}
@@ -40,14 +41,14 @@ vector person_means(vector x, array[] int person) {
 
 
 def stan_program(model: Hierarchy) -> str:
-    equations = write_out(model.learner, model.likelihood.choices.options)
-    history, parameters = history_in_use(equations), list(enumerate(model.learner.parameters, 1))
-    arguments = [f"{name}[first[s] : last[s]]" for name in ("outcome", *history)]
+    equations = model.likelihood.equations
+    inputs, parameters = further_inputs(equations), list(enumerate(model.learner.parameters, 1))
+    arguments = [f"{name}[first[s] : last[s]]" for name in ("outcome", *inputs)]
     own = ", ".join(f"{stan_name(parameter.name)}[unit[s]]" for _, parameter in parameters)
     likelihood = (",\n" + " " * 25).join([f"choice[first[s] : last[s]] | {arguments[0]}", *arguments[1:], own])
     blocks = {
         "functions": [_CENTRING, *[_PERSON_MEANS] * (model.levels == 2), choices_function(equations)],
-        "data": _data_block(model, history),
+        "data": _data_block(model, inputs),
         "parameters": ["\n\n".join(_declarations(model, parameter) for _, parameter in parameters)],
         "transformed parameters": ["\n\n".join(_transform(model, *numbered) for numbered in parameters)],
         "model": [
@@ -64,9 +65,10 @@ def stan_program(model: Hierarchy) -> str:
 
 def stan_data(model: Hierarchy, centring: np.ndarray) -> dict[str, Any]:
     choices, cohort = model.likelihood.choices, model.cohort
+    inputs, further = inputs_of(model.learner, choices), further_inputs(model.likelihood.equations)
 
     def by_option(name: str) -> np.ndarray:
-        return np.column_stack([choices.inputs[f"{name}_{k}"] for k in range(choices.options)])
+        return np.column_stack([inputs[f"{name}_{k}"] for k in range(choices.options)])
 
     data = {
         "units": len(cohort.table),
@@ -82,7 +84,7 @@ def stan_data(model: Hierarchy, centring: np.ndarray) -> dict[str, Any]:
         "groups": len(model.groups.cells),
         "group": model.terms.which_sd[: len(model.terms.person_design)] + 1,
         "centring": centring.reshape(model.levels, -1, model.shape[1]).mT,
-    } | {name: by_option(name) for name in history_in_use(write_out(model.learner, choices.options))}
+    } | {name: by_option(name) if is_matrix else inputs[name] for name, is_matrix in further.items()}
     if _has_covariates(model):
         data |= {"columns": cohort.covariate_columns.shape[1], "covariates": cohort.covariate_columns.to_numpy()}
     if model.levels == 2:
@@ -110,7 +112,7 @@ def _has_covariates(model: Hierarchy) -> bool:
     return model.cohort.covariate_columns.shape[1] > 0
 
 
-def _data_block(model: Hierarchy, history: list[str]) -> list[str]:
+def _data_block(model: Hierarchy, inputs: dict[str, bool]) -> list[str]:
     options = model.likelihood.choices.options
     lines = [
         f"int<lower=1> units;  // {'sessions' if model.levels == 2 else 'people'}, each with parameters of their own",
@@ -129,7 +131,8 @@ def _data_block(model: Hierarchy, history: list[str]) -> list[str]:
         "int<lower=1> trials;  // answered ones only",
         f"array[trials] int<lower=1, upper={options}> choice;",
         "array[trials] int<lower=0, upper=1> outcome;",
-        *(f"matrix[trials, {options}] {name};  // 1 where an option repeats the last {name[5:]}" for name in history),
+        *(["// What else the learner reads. A matrix has 1 where that holds for an option."] if inputs else []),
+        *(f"matrix[trials, {options}] {name};" if wide else f"vector[trials] {name};" for name, wide in inputs.items()),
         "",
         "int<lower=1> sequences;  // one context between two resets",
         "array[sequences] int<lower=1, upper=units> unit;",

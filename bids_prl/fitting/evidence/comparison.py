@@ -1,7 +1,7 @@
 """Ranking models that were fitted to the same choices."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -24,7 +24,22 @@ class Ranking:
 
 
 def rank_models(scores: Sequence[Mapping[str, Any]], method: FitSettings) -> Ranking:
-    return _by_bic(scores) if method.pooling == "none" else _by_evidence(pd.DataFrame(scores), method.evidence)
+    """Models of choices come first. Those that also explain response times are ranked among themselves."""
+    rankings = []
+    for data in sorted({score.get("explains", "choices") for score in scores}):
+        own = [score for score in scores if score.get("explains", "choices") == data]
+        ranking = _by_bic(own) if method.pooling == "none" else _by_evidence(pd.DataFrame(own), method.evidence)
+        rankings.append(replace(ranking, table=ranking.table.assign(explains=data)))
+    if len(rankings) == 1:
+        return rankings[0]
+    timed = ", ".join(rankings[1].table["model"])
+    caveat = f"Models that explain response times too ({timed}) cannot be ranked against models of choices alone."
+    pairs = [ranking.pairs for ranking in rankings if ranking.pairs is not None]
+    return Ranking(
+        pd.concat([ranking.table for ranking in rankings], ignore_index=True),
+        [*(each for ranking in rankings for each in ranking.caveats), caveat],
+        pd.concat(pairs, ignore_index=True) if pairs else None,
+    )
 
 
 def _by_evidence(table: pd.DataFrame, method: str) -> Ranking:

@@ -40,6 +40,7 @@ class HierarchicalFit:
             "bridge_error": self.bridge[1],
             "leave_one_out": nested.left_out.sum() if nested else np.nan,
             "parameters": posterior.model.shape[1],
+            "explains": posterior.model.learner.observation.explains,
             "converged": posterior.converged,
             "rhat": posterior.rhat,
             "ess_bulk": posterior.ess,

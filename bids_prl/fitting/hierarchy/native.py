@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba import carray, types
 
-from bids_prl.codegen import vector_math
 from bids_prl.codegen.cache import load_module
+from bids_prl.codegen.kernel import CALLEES
 from bids_prl.fitting.hierarchy import density
 from bids_prl.fitting.hierarchy.density import Terms
 from bids_prl.fitting.likelihood import Blocks, Likelihood
@@ -52,7 +52,7 @@ class NativeDensity:
 
     def __init__(self, likelihood: Likelihood, terms: Terms) -> None:
         source = _SOURCE.format(kernel=likelihood.kernel.__name__)
-        callees = [density.__file__, vector_math.__file__, __file__]
+        callees = [density.__file__, *CALLEES, __file__]
         self.function = load_module(f"{likelihood.learner.name}_posterior", source, callees).log_density
         self.data = _pack([*terms, *likelihood.blocks])
 
@@ -97,7 +97,8 @@ def unpack(data: Any) -> tuple[Terms, Blocks]:
     )
     blocks = Blocks(
         _matrix(data, 9, np.int8),
-        _matrix(data, 10, np.int64).ravel(),
-        _matrix(data, 11, np.int64),
+        _matrix(data, 10, np.float64),
+        _matrix(data, 11, np.int64).ravel(),
+        _matrix(data, 12, np.int64),
     )
     return terms, blocks

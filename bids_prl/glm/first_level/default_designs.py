@@ -6,6 +6,7 @@ prediction-error map. The other splits that error into outcome and value, which 
 
 import pandas as pd
 
+from bids_prl.behavior.rewards import REWARD
 from bids_prl.behavior.task import TaskFacts
 from bids_prl.config.designs import Design, Regressor
 
@@ -31,20 +32,21 @@ def why_no_strict_test(trials: pd.DataFrame, feedback_apart: bool) -> str | None
 
 
 def default_designs(task: TaskFacts) -> dict[str, Design]:
-    answered = {"trial_type": ("win", "loss")}
+    taught = {"trial_type": ("win", "loss")}
+    answered = {"trial_type": ("win", "loss", "no_feedback")} if "no_feedback" in task.trial_types else taught
     shared = {
         "choice": Regressor(where=answered),
-        "feedback": Regressor("feedback_onset", where=answered),
+        "feedback": Regressor("feedback_onset", where=taught),
         # Centred within the run, it would leave slower people's longer time on task in their `choice`.
         "response_time": Regressor(where=answered, modulator="response_time", centre=task.response_time or True),
         "missed": Regressor(where={"trial_type": ("missed",)}),
         "chosen_value": Regressor(modulator="chosen_value"),
     }
-    if task.forced_contexts:
+    if task.forced_contexts or "forced" in task.trial_types:
         shared["forced"] = Regressor(where={"trial_type": ("forced",)})
         shared["forced_feedback"] = Regressor("feedback_onset", where={"trial_type": ("forced",)})
     error = {"prediction_error": Regressor("feedback_onset", modulator="prediction_error")}
-    parts = {"outcome": Regressor("feedback_onset", modulator="outcome")}
+    parts = {"outcome": Regressor("feedback_onset", modulator=REWARD if task.reward_range else "outcome")}
     part_contrasts = {"outcome": {"outcome": 1.0}, "chosenValue": {"chosen_value": 1.0}}
     if task.feedback_apart:
         parts["feedback_value"] = Regressor("feedback_onset", modulator="chosen_value")

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from bids_prl.behavior.choices import group_numbers
 from bids_prl.behavior.measures import transitions
+from bids_prl.behavior.sequences import OFFERED, group_numbers
 from bids_prl.config.designs import Design, Regressor
 from bids_prl.config.values import Condition, matches
 from bids_prl.errors import UsageError, listed, suggestion
 
-_LEVELS = {"trial_type": ["win", "loss", "missed", "forced"], "this_choice": ["stay", "shift", "none"]}
+_LEVELS = {"trial_type": ["win", "loss", "missed", "forced", "no_feedback"], "this_choice": ["stay", "shift", "none"]}
 _LEVELS["next_choice"] = _LEVELS["this_choice"]
 
 
@@ -21,7 +21,7 @@ def with_stays_and_shifts(trials: pd.DataFrame) -> pd.DataFrame:
     this = pd.Series(
         np.where(steps["last_outcome"] < 0, "none", np.where(steps["stayed"], "stay", "shift")), steps.index
     )
-    sequence = group_numbers(trials.loc[steps.index], "participant_id", "session", "run", "context")
+    sequence = group_numbers(trials.loc[steps.index], "participant_id", "session", "run", "context", OFFERED)
     return trials.assign(this_choice=this, next_choice=this.groupby(sequence).shift(-1, fill_value="none"))
 
 

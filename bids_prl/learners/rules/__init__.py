@@ -1,1 +1,1 @@
-"""One file of equations for each family of learners."""
+"""How values are learned. A new rule is one more file here."""

@@ -1,23 +1,30 @@
 """Experience-weighted attraction (Camerer and Ho 1999): model 7 of Zühlsdorff et al. (2023)."""
 
-from bids_prl.learners.learner import Learner, Names, Parameter, State, Trial
-from bids_prl.learners.rules import delta
+from collections.abc import Sequence
 
-PHI = Parameter("phi", "beta", (1.2, 1.2))
-RHO = Parameter("rho", "beta", (1.2, 1.2))
-
-
-def initial(p: Names, options: int) -> State:
-    return {"q": [0] * options, "n": [0] * options}
+from bids_prl.learners.learner import Names, State
+from bids_prl.learners.parameter import BETA, share
+from bids_prl.learners.parts import VALUES, Lesson, Rule
+from bids_prl.learners.trial import Trial
 
 
-def update(p: Names, state: Names, trial: Trial) -> State:
-    experience = p.rho * trial.of_chosen(state.n) + 1
-    value = (p.phi * trial.of_chosen(state.n) * trial.of_chosen(state.q) + trial.outcome) / experience
-    return {
-        "q": [q + chosen * (value - q) for q, chosen in zip(state.q, trial.chosen, strict=True)],
-        "n": [n + chosen * (experience - n) for n, chosen in zip(state.n, trial.chosen, strict=True)],
-    }
+class Ewa(Rule):
+    parameters = (
+        share("phi", "memory for payoffs", "The share of an option's past payoffs that is kept when it is chosen."),
+        share("rho", "memory for experience", "How much experience builds up. Near 1, learning slows with time."),
+        BETA,
+    )
+    offers = frozenset({VALUES})
 
+    def initial(self, p: Names, options: int) -> State:
+        return {"q": [0] * options, "n": [0] * options}
 
-LEARNERS = (Learner("ewa", (PHI, RHO, delta.BETA), initial, delta.utilities, update),)
+    def learn(self, p: Names, state: Names, trial: Trial, lessons: Sequence[Lesson]) -> State:
+        options = list(zip(state.q, state.n, lessons, strict=True))
+        if [each.weight for each in lessons] == list(trial.chosen):  # one division then serves all
+            options = [(trial.of_chosen(state.q), trial.of_chosen(state.n), each) for each in lessons]
+        learned = [((p.phi * n * q + each.target) / (p.rho * n + 1), p.rho * n + 1) for q, n, each in options]
+        return {
+            name: [old + each.weight * (new - old) for old, new, each in zip(olds, news, lessons, strict=True)]
+            for name, olds, news in zip("qn", (state.q, state.n), zip(*learned, strict=True), strict=True)
+        }

@@ -1,58 +1,55 @@
-"""The hidden Markov models of Lesage et al. (2017), eAppendix 1.4.2.
+"""The hidden Markov model of Lesage et al. (2017), eAppendix 1.4.2. It learns from wins and losses.
 
-`belief` is the probability that the latest choice was the correct one, and `streak` how often in a row it was made.
+`belief` is the probability that the first option was the correct one, on the latest trial with feedback.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from sympy import Expr, Max, exp
+from sympy import Expr, sqrt
 
-from bids_prl.learners.learner import Learner, Names, Parameter, State, Trial
-
-PARAMETERS = (
-    Parameter("p_reversal", "beta", (1.2, 3.6)),
-    Parameter("threshold", "normal", (0.5, 0.25), spread=0.25),
-    Parameter("beta", "gamma", (2, 0.2)),
-)
-DELAY_WEIGHT = Parameter("delay_weight", "gamma", (1, 5))
-CONSTANTS = (("win_correct", 0.75), ("win_incorrect", 0.25))
-
-_TRIALS_WITHOUT_REVERSAL = 4
+from bids_prl.learners.learner import Names, State
+from bids_prl.learners.parameter import BETA, Parameter
+from bids_prl.learners.parts import BELIEF, Lesson, Rule
+from bids_prl.learners.trial import Trial
 
 
-def initial(p: Names, options: int) -> State:
-    return {"belief": 0.5} | ({"streak": 0} if hasattr(p, "delay_weight") else {})
+class Hmm(Rule):
+    parameters = (
+        Parameter(
+            "p_reversal", "beta", (1.2, 3.6), 1, "expected reversals", "The believed chance of a reversal on any trial."
+        ),
+        Parameter(
+            "threshold", "normal", (0.5, 0.25), 0.25, "shift threshold", "The doubt at which a shift becomes likely."
+        ),
+        replace(BETA, prior=(2, 0.2)),
+    )
+    constants = {"win_correct": 0.75, "win_incorrect": 0.25}
+    options = 2
+    offers = frozenset({BELIEF})
+
+    def initial(self, p: Names, options: int) -> State:
+        return {"belief": 0.5}
+
+    def expected(self, p: Names, state: Names, trial: Trial) -> Sequence[Expr]:
+        return [correct * p.win_correct + (1 - correct) * p.win_incorrect for correct in _priors(p, state)]
+
+    def utilities(self, p: Names, state: Names, trial: Trial) -> Sequence[Expr]:
+        doubts = (1 - state.belief, state.belief)
+        return [same * p.beta * (p.threshold - doubt) for same, doubt in zip(trial.same_stimulus, doubts, strict=True)]
+
+    def learn(self, p: Names, state: Names, trial: Trial, lessons: Sequence[Lesson]) -> State:
+        if_right, if_wrong = (1 - win + trial.outcome * (2 * win - 1) for win in (p.win_correct, p.win_incorrect))
+        swap, priors = trial.chosen[1] * (if_wrong - if_right), _priors(p, state)
+        first, second = (if_right + swap) * priors[0], (if_wrong - swap) * priors[1]
+        return {"belief": first / (first + second)}
+
+    def values(self, p: Names, state: Names, trial: Trial) -> dict[str, Expr]:
+        first, second = _priors(p, state)
+        return {"uncertainty": sqrt(first * second)}
 
 
-def utilities(p: Names, state: Names, trial: Trial) -> Sequence[Expr]:
-    belief = state.belief
-    if hasattr(p, "delay_weight"):  # the discount enters the choice, and is not carried forward
-        belief *= exp(-p.delay_weight * Max(state.streak - _TRIALS_WITHOUT_REVERSAL, 0))
-    return [same * p.beta * (p.threshold - (1 - belief)) for same in trial.same_stimulus]
-
-
-def prior_correct(p: Names, state: Names, trial: Trial) -> Expr:
-    if_stayed = state.belief + p.p_reversal * (1 - 2 * state.belief)
-    stayed = trial.of_chosen(trial.same_stimulus)
-    return stayed * if_stayed + (1 - stayed) * (1 - if_stayed)
-
-
-def update(p: Names, state: Names, trial: Trial) -> State:
-    def likelihood(win: float) -> Expr:
-        return trial.outcome * win + (1 - trial.outcome) * (1 - win)
-
-    prior = prior_correct(p, state, trial)
-    correct, incorrect = likelihood(p.win_correct) * prior, likelihood(p.win_incorrect) * (1 - prior)
-    streak = {"streak": 1 + trial.of_chosen(trial.same_stimulus) * state.streak} if hasattr(p, "delay_weight") else {}
-    return {"belief": correct / (correct + incorrect)} | streak
-
-
-def values(p: Names, state: Names, trial: Trial) -> dict[str, Expr]:
-    prior = prior_correct(p, state, trial)
-    return {"chosen_value": prior * p.win_correct + (1 - prior) * p.win_incorrect}
-
-
-LEARNERS = tuple(
-    Learner(name, parameters, initial, utilities, update, values, CONSTANTS, options=2)
-    for name, parameters in (("hmm1", PARAMETERS), ("hmm2", (*PARAMETERS, DELAY_WEIGHT)))
-)
+def _priors(p: Names, state: Names) -> tuple[Expr, Expr]:
+    """That each option is the correct one now."""
+    first = state.belief + p.p_reversal * (1 - 2 * state.belief)
+    return first, 1 - first

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bids_prl.behavior.anova import compare_cells, summarise_by_cell
-from bids_prl.behavior.choices import Reset, count_options
+from bids_prl.behavior.choices import Reset, count_options, encode_choices
 from bids_prl.behavior.cohort import Cohort, Variances
 from bids_prl.behavior.measures import TESTED, measure
 from bids_prl.behavior.schedule import Schedule
@@ -17,10 +17,10 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.fits import CohortFit, ModelFit
 from bids_prl.derivatives.formats import Files, table_files
 from bids_prl.errors import UsageError, listed
-from bids_prl.fitting.checks.predictive import REPLICATES, closed_loop_check, one_step_check
+from bids_prl.fitting.checks.predictive import REPLICATES, closed_loop_check, one_step_check, response_time_check
 from bids_prl.fitting.checks.recovery import SimulatedCohorts, summarise_recovery
 from bids_prl.fitting.learner_choice import settings_of
-from bids_prl.fitting.simulation import play
+from bids_prl.fitting.simulation import borrow_columns, play
 from bids_prl.fitting.trialwise import PROBABILITIES
 from bids_prl.learners import Learner
 from bids_prl.stages.behavior.comparison import learner_of
@@ -52,6 +52,10 @@ def model_check_files(inputs: Inputs, fit: CohortFit) -> Files:
         )
     elif schedule:
         tables = _simulations(inputs, fit, schedule, rng)
+    learner = learner_of(fit.winner, options, inputs.job.own_learners) if model else None
+    if learner and learner.observation.timed:
+        name = names.cohort_table(data.task, "checks", model)
+        tables[name] = pd.concat([tables[name], _response_times(data, fit, learner, rng)], ignore_index=True)
     for name, table in tables.items():
         files |= table_files(name, table, {"FitHash": fit.record.key, "Seed": inputs.job.seed})
     return files
@@ -75,6 +79,13 @@ def _parameter_tests(data: StudyData, fit: ModelFit, variances: Variances) -> Fi
     )
 
 
+def _response_times(data: StudyData, fit: CohortFit, learner: Learner, rng: np.random.Generator) -> pd.DataFrame:
+    units, draws = fit.winner.all_draws
+    choices = encode_choices(data.trials, fit.record.settings.fit.reset, by_session="session" in units)
+    draws = _some(draws, REPLICATES)[:, choices.units.merge(units.reset_index(names="unit"))["unit"]]
+    return response_time_check(learner, choices, draws, _with_cells(choices.units, data.cohort)["cell"].to_numpy(), rng)
+
+
 def _simulations(
     inputs: Inputs, fit: CohortFit, schedule: Schedule, rng: np.random.Generator
 ) -> dict[str, pd.DataFrame]:
@@ -84,7 +95,9 @@ def _simulations(
 
     def simulated(name: str, cohorts: int) -> tuple[SimulatedCohorts, np.ndarray]:
         units, draws = fit.models[name].draws
-        design = SimulatedCohorts(data.cohort, units, data.session_keys, schedule, settings, misses, job.workers)
+        design = SimulatedCohorts(
+            data.cohort, units, data.session_keys, schedule, data.trials, settings, misses, job.workers
+        )
         return design, _some(draws, cohorts)
 
     tables = {}
@@ -112,8 +125,10 @@ def _simulations(
     usable = [name for name, each in fit.models.items() if each.record.usable]
     if options.confusion and usable:
         designs = {name: simulated(name, options.confusion) for name in usable}
-        rivals = list(learners.values())
-        rows = [design.confusion(learners[name], truths, rivals, rng) for name, (design, truths) in designs.items()]
+        rows = []
+        for name, (design, truths) in designs.items():
+            rivals = [each for each in learners.values() if each.observation.timed == learners[name].observation.timed]
+            rows.append(design.confusion(learners[name], truths, rivals, rng))
         named[names.cohort_table(data.task, "confusion")] = pd.concat(rows)
     return named
 
@@ -124,7 +139,9 @@ def _agents(
     """The conventional analysis, repeated on independent players at each cell's parameters."""
     study, cohort = inputs.job.study, inputs.data.cohort
     cells = centres.index.repeat(study.simulation.agents)
-    played = play(learner, centres.loc[cells].to_numpy(), schedule, rng, reset)
+    models = inputs.data.session_keys.iloc[np.arange(len(cells)) % len(inputs.data.sessions)]
+    borrowed = borrow_columns(learner, inputs.data.trials, models, schedule)
+    played = play(learner, centres.loc[cells].to_numpy(), schedule, rng, reset, borrowed=borrowed)
     measures = measure(played.rename(columns={"player": "participant_id"}), study.behavior.criterion)
     table = cohort.cells.loc[cells].assign(participant_id=measures["participant_id"].to_numpy())
     agents, columns = (

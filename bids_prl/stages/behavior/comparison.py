@@ -8,6 +8,7 @@ import pandas as pd
 
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.exclusions import announce
+from bids_prl.behavior.task_form import TaskForm
 from bids_prl.config.study import FitOptions, Study
 from bids_prl.derivatives import names
 from bids_prl.derivatives.digests import digest
@@ -15,12 +16,14 @@ from bids_prl.derivatives.fits import CohortFit, ModelFit, trials_member
 from bids_prl.derivatives.formats import Files, parse_table, table_files, tsv_text
 from bids_prl.derivatives.records import FitRecord
 from bids_prl.errors import UsageError
+from bids_prl.fitting.definitions import defined_learner
 from bids_prl.fitting.evidence.comparison import rank_models
 from bids_prl.fitting.trialwise import Regressors, value_names
 from bids_prl.learners import LEARNERS, Learner
+from bids_prl.learners.catalogue import RULES
 from bids_prl.stages.behavior.models import StudyModels
 
-_REVISION = 2
+_REVISION = 3
 _THINNED = 16  # a runner-up's values serve only to check headlines
 
 
@@ -79,7 +82,7 @@ def with_regressors_from(fit: CohortFit, model: str, own_learners: Sequence[Lear
         raise UsageError(f"The regressors of {model} need its equations. Give the same --learner as for the fit.")
     choices = fit.trials().drop(columns=fit.value_columns, errors="ignore")
     trials = with_values(choices, chosen, learner, record.settings.fit)
-    values = value_names(learner, learner.options or 2)
+    values = value_names(learner, TaskForm(learner.options or 2))
     chosen = replace(
         chosen,
         record=chosen.record.model_copy(update={"values": values, "priors": list(map(vars, learner.parameters))}),
@@ -93,10 +96,23 @@ def with_regressors_from(fit: CohortFit, model: str, own_learners: Sequence[Lear
 
 def learner_of(fit: ModelFit, options: FitOptions, own_learners: Sequence[Learner] = ()) -> Learner | None:
     """The equations of a stored fit, if they are at hand."""
-    learner = (LEARNERS | {learner.name: learner for learner in own_learners}).get(fit.record.model)
+    learner = original_learner(fit.record.model, fit.record.levels, options, own_learners)
     if learner is None or learner.parameter_names != list(fit.table("parameters")["parameter"].unique()):
         return None
     return learner.configured({prior["name"]: prior for prior in fit.record.priors}, options.constants)
+
+
+def original_learner(
+    name: str, levels: Mapping[str, list[str]], options: FitOptions, own_learners: Sequence[Learner]
+) -> Learner | None:
+    """Before the study's priors and constants. `levels` are those of the columns that its parameters differ by."""
+    if name not in options.define:
+        return (LEARNERS | {learner.name: learner for learner in own_learners}).get(name)
+    rule = options.define[name].rule
+    whole = None if rule in RULES else original_learner(rule, levels, options, own_learners)
+    if whole is None and rule not in RULES:
+        return None
+    return defined_learner(name, options.define[name], {rule: whole} if whole else {}, levels.__getitem__)
 
 
 def with_values(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bids_prl.behavior.choices import Choices
 from bids_prl.config.study import MODEL_SETS, FitOptions
 from bids_prl.derivatives import names
 from bids_prl.derivatives.digests import array_digest, cohort_digest, digest
@@ -18,10 +19,11 @@ from bids_prl.errors import DataError, listed
 from bids_prl.fitting.engines.stan_program import stan_data, stan_program
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
+from bids_prl.fitting.inputs import inputs_of
 from bids_prl.fitting.learner_choice import choose_learners, settings_of, source_of
 from bids_prl.fitting.problem import FitProblem
 from bids_prl.fitting.trialwise import learning_parameters, value_names
-from bids_prl.learners import LEARNERS, Learner, write_out
+from bids_prl.learners import Learner, write_out
 from bids_prl.stages.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_REVISION = 2
+_REVISION = 3
 
 
 class StudyModels:
@@ -59,8 +61,8 @@ class StudyModels:
         sequences = [tsv_text(choices.units), array_digest(choices.unit), array_digest(choices.lengths)]
         return {
             learner.name: digest(
-                source_of(learner, choices.options),
-                [array_digest(choices.inputs[name]) for name in write_out(learner, choices.options).input_names],
+                source_of(learner, choices.form),
+                [array_digest(values) for values in _numbers_read(learner, choices)],
                 sequences,
                 how,
                 _REVISION,
@@ -70,14 +72,13 @@ class StudyModels:
 
     def check(self) -> None:
         for learner in self.learners:
-            if learner.name not in LEARNERS:
-                self.problem.likelihood(learner)
+            self.problem.check(learner, any(learner.name == own.name for own in self.inputs.job.own_learners))
 
     def candidate_names(self) -> tuple[list[str], list[str]]:
         """The parameters and the trial-wise values of the models that could give the regressors."""
         learners = [learner for learner in self.learners if self.options.regressors in (None, learner.name)]
         parameters = [name for learner in learners for name in learner.parameter_names]
-        return parameters, [name for learner in learners for name in value_names(learner, self.problem.choices.options)]
+        return parameters, [name for learner in learners for name in value_names(learner, self.problem.choices.form)]
 
     def fit(self, store: FitStore, keep: bool) -> dict[str, ModelFit]:
         """Every learner's fit, in their order. With `keep`, new ones are stored as they arrive."""
@@ -107,6 +108,11 @@ class StudyModels:
         ):
             sides = listed(trials["side"].dropna().unique())
             log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
+
+
+def _numbers_read(learner: Learner, choices: Choices) -> list[np.ndarray]:
+    inputs = inputs_of(learner, choices)
+    return [inputs[name] for name in ["forced", *write_out(learner, choices.form).input_names]]
 
 
 @dataclass(frozen=True)
@@ -145,8 +151,9 @@ def _fit_model(problem: FitProblem, task: str, keys: Mapping[str, str], learner:
         description=fit.describe(),
         score={name: value.item() if isinstance(value, np.generic) else value for name, value in fit.score.items()},
         priors=list(map(vars, learner.parameters)),
-        values=value_names(learner, problem.choices.options),
-        learning=learning_parameters(learner, problem.choices.options),
+        values=value_names(learner, problem.choices.form),
+        learning=learning_parameters(learner, problem.choices.form),
+        levels={split.column: list(split.levels) for split in learner.splits},
         shared=None if regressors.shared is None else regressors.shared.tolist(),
         exclusions=fit.exclusions,
     )

@@ -12,11 +12,11 @@ from bids_prl.findings.finding import Finding
 from bids_prl.findings.measures import anova_findings
 from bids_prl.findings.parameters import parameter_findings
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
+from bids_prl.fitting.inputs import is_applicable
 from bids_prl.fitting.learner_choice import settings_of
-from bids_prl.fitting.likelihood import is_applicable
 from bids_prl.fitting.problem import FitProblem
-from bids_prl.learners import LEARNERS, Learner
-from bids_prl.stages.behavior.comparison import learner_of
+from bids_prl.learners import Learner
+from bids_prl.stages.behavior.comparison import learner_of, original_learner
 from bids_prl.stages.behavior.conventional import f_tests, measures_to_test
 from bids_prl.stages.findings.checks import with_runners_up, without_flagged
 from bids_prl.stages.inputs import Inputs
@@ -53,8 +53,8 @@ class _Tests:
     def of_winner(self) -> list[Finding]:
         """From the default hierarchy, where the study's own shares its spreads or clips its parameters."""
         model, options, cohort = self.fit.require_model(), self.fit.record.settings.fit, self.inputs.data.cohort
-        stored, groups = self.of_stored(model), len(cohort.variance_groups("separate").cells)
-        if options.pooling == "none" or (options.scale == "link" and (options.variances == "separate" or groups == 1)):
+        stored = self.of_stored(model)
+        if options.gives_headlines(cohort):
             return stored
         default = {finding.name: finding for finding in self.refitted(model)}
         note = "The default hierarchy, which headlines come from, did not converge or lacks its --learner."
@@ -112,7 +112,7 @@ class _Tests:
         learner = learner_of(self.fit.models[model], options, own)
         if learner is None or options.scale == "link":
             return learner
-        original = (LEARNERS | {each.name: each for each in own})[model]
+        original = original_learner(model, self.fit.models[model].record.levels, options, own) or learner
         return learner.configured(
             {parameter.name: {"spread": parameter.spread} for parameter in original.parameters}, {}
         )

@@ -8,7 +8,7 @@ from bids_prl.derivatives.fits import CohortFit, trials_member
 from bids_prl.stages.inputs import Inputs
 
 _REVISION = 2
-_ALWAYS = ["onset", "choice", "outcome", "context"]  # stays and shifts follow from these
+_ALWAYS = ["onset", "choice", "outcome", "context", "offered_options"]  # stays and shifts follow from these
 
 
 def regressor_columns(inputs: Inputs, fit: CohortFit) -> list[str]:

@@ -25,9 +25,9 @@ def signature_of(job: Job) -> str:
     options = job.study.model_dump(include={"task", "events", "cohort", "fit", "behavior"})
     learners = []
     if job.own_learners:
-        from bids_prl.fitting.learner_choice import source_of
+        from bids_prl.fitting.learner_choice import fullest_form, source_of
 
-        learners = [source_of(learner, learner.options or 2) for learner in job.own_learners]
+        learners = [source_of(learner, fullest_form(learner)) for learner in job.own_learners]
     return digest(table_states(job.source), options, learners, job.engine, job.seed, __version__)
 
 

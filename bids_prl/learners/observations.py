@@ -1,0 +1,48 @@
+"""How utilities become responses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bids_prl.learners.parameter import Parameter
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A choice by softmax or, if `timed`, the first passage of a diffusion, which also gives a response time.
+
+    The diffusion starts midway between its two bounds, and drifts at the difference of the two utilities. With the
+    parameter `lapse`, that share of responses ignores the utilities: any option on offer is as likely, and times have
+    the density 2 / (1 + t)³, whose mean is 1 s. So no fast guess or long pause can rule a set of parameters out.
+    """
+
+    name: str
+    parameters: Sequence[Parameter] = ()
+    revises: Sequence[Parameter] = ()  # these take the place of the learner's own, where it has them
+    timed: bool = False
+
+    @property
+    def explains(self) -> str:
+        """Only models of the same data can be compared."""
+        return "choices and response times" if self.timed else "choices"
+
+
+def _lapse(prior: tuple[float, float]) -> Parameter:
+    return Parameter("lapse", "beta", prior, 1, "lapse rate", "The share of responses that are made at random.")
+
+
+SOFTMAX = Observation("softmax")
+LAPSE = Observation("lapse", (_lapse((1.2, 8)),))
+DIFFUSION = Observation(
+    "diffusion",
+    (
+        Parameter("boundary", "gamma", (4, 2.5), 0.5, "boundary", "Caution: the evidence that a decision needs."),
+        Parameter(
+            "non_decision", "gamma", (3, 10), 0.5, "non-decision time", "Seconds for seeing the options and responding."
+        ),
+        _lapse((1.2, 30)),
+    ),
+    (Parameter("beta", "gamma", (2, 0.6), 1, "drift scale", "How fast a difference in value drives the decision."),),
+    timed=True,
+)
+
+OBSERVATIONS = {each.name: each for each in (SOFTMAX, LAPSE, DIFFUSION)}

@@ -1,0 +1,17 @@
+"""The tendency to choose the same side again (Christakou et al. 2013)."""
+
+from collections.abc import Sequence
+
+from sympy import Expr
+
+from bids_prl.learners.learner import Names
+from bids_prl.learners.parameter import weight
+from bids_prl.learners.parts import Term
+from bids_prl.learners.trial import Trial
+
+
+class Side(Term):
+    parameters = (weight("kappa_side", "side stickiness", "The pull of the last side chosen, whatever it paid."),)
+
+    def utilities(self, p: Names, state: Names, trial: Trial) -> Sequence[Expr]:
+        return [p.kappa_side * same for same in trial.same_side]

@@ -1,0 +1,13 @@
+"""A free starting value, which also stands for optimism about untried options."""
+
+from bids_prl.learners.learner import Names, State
+from bids_prl.learners.parameter import share
+from bids_prl.learners.parts import VALUES, Term
+
+
+class Start(Term):
+    parameters = (share("start", "starting value", "What a new option is expected to pay, from 0 (loss) to 1 (win)."),)
+    needs = VALUES
+
+    def initial(self, p: Names, options: int) -> State:
+        return {"q": [p.start] * options}

@@ -1,0 +1,19 @@
+"""The tendency to choose the same stimulus again (Christakou et al. 2013)."""
+
+from collections.abc import Sequence
+
+from sympy import Expr
+
+from bids_prl.learners.learner import Names
+from bids_prl.learners.parameter import weight
+from bids_prl.learners.parts import Term
+from bids_prl.learners.trial import Trial
+
+
+class Stimulus(Term):
+    parameters = (
+        weight("kappa_stim", "stimulus stickiness", "The pull of the last stimulus chosen, whatever it paid."),
+    )
+
+    def utilities(self, p: Names, state: Names, trial: Trial) -> Sequence[Expr]:
+        return [p.kappa_stim * same for same in trial.same_stimulus]
