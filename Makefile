@@ -11,7 +11,7 @@ endif
 
 .PHONY: demo test test-slow test-container test-install image lint tools chromium \
 	bench bench-peers bench-sizes bench-scaling calibrate calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real \
-	calibrate-real-bold calibrate-headlines
+	calibrate-real-bold calibrate-headlines calibrate-recovery bench-diffusion
 
 demo: .venv/installed
 	$(BIN)/bids_prl_demo demo
@@ -51,7 +51,7 @@ lint: .venv/developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-peers bench-sizes bench-scaling
+bench: bench-peers bench-diffusion bench-sizes bench-scaling
 
 bench-peers: tools
 	$(BIN)/python -m benchmarks.first_level
@@ -59,6 +59,15 @@ bench-peers: tools
 	$(BIN)/python -m benchmarks.libraries
 	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench
 	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench --engine stan --seeds 2
+
+bench-diffusion: tools .hssm/installed
+	$(BIN)/python -m benchmarks.diffusion --hssm .hssm/bin/python
+
+# HSSM's dependencies conflict with ours. pyhgf holds JAX at the version that was timed.
+.hssm/installed:
+	$(PYTHON) -m venv .hssm
+	.hssm/bin/pip install --quiet hssm==0.3.0 pyhgf==0.2.12 "matplotlib<3.10"
+	touch $@
 
 bench-sizes: .venv/installed
 	$(BIN)/python -m benchmarks.commands
@@ -70,7 +79,8 @@ bench-sizes: .venv/installed
 bench-scaling: .venv/installed
 	$(BIN)/python -m benchmarks.scaling cores volumes people study
 
-calibrate: calibrate-headlines calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real calibrate-real-bold
+calibrate: calibrate-headlines calibrate-first-level calibrate-clusters calibrate-coverage calibrate-recovery calibrate-real \
+	calibrate-real-bold
 
 calibrate-headlines: .venv/installed
 	$(BIN)/python -m benchmarks.headlines
@@ -83,6 +93,10 @@ calibrate-clusters: .venv/installed
 
 calibrate-coverage: .venv/installed
 	$(BIN)/python -m benchmarks.coverage
+
+calibrate-recovery: .venv/installed
+	$(BIN)/python -m benchmarks.recovery
+	$(BIN)/python -m benchmarks.level_differences
 
 calibrate-real: .venv/installed
 	$(BIN)/python -m benchmarks.real_fits $(REFERENCE)/data/behaviour

@@ -191,7 +191,7 @@ def follow(rule, parameters, trials):
                 whole, alone = log_density(p, utilities, trial)
                 result[index] |= {"log_density": whole, "choice_probability": math.exp(alone)}
                 agent.remember(p, choice, offer)
-                last_side = trial["side"]
+                last_side = trial.get("side")
             if "outcome" in trial:
                 received = trial["outcome"] if rule in ("hmm", "hgf") else trial.get("scaled_reward", trial["outcome"])
                 result[index]["prediction_error"] = worth(p, received) - expected[choice]

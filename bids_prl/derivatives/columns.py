@@ -218,7 +218,7 @@ _BY_KIND = {
     "differences": {
         "comparison": "The contrast of cell means, on the natural scale.",
         "p_positive": "The posterior probability that the contrast is above zero.",
-        "kind": "cells, main effect or interaction.",
+        "kind": "cells, main effect, interaction, or levels: of a column that the parameter differs by.",
     },
     "runs": {
         "run": "The run.",

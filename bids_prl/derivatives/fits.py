@@ -112,7 +112,7 @@ class ModelFit:
     @cached_property
     def differing(self) -> set[str]:
         """The parameters with any difference of cells whose 95% HDI excludes zero."""
-        table = self.table("differences")
+        table = self.table("differences").query("kind != 'levels'")
         return set(table["parameter"][(table["hdi95_low"] > 0) | (table["hdi95_high"] < 0)])
 
     @cached_property

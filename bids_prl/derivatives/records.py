@@ -42,6 +42,7 @@ class ModelRecord(Record):
     score: Row = {}  # its part in a comparison
     priors: list[Row] = []  # each parameter's name, family, prior, spread, label and meaning
     levels: dict[str, list[str]] = {}  # of the columns that its parameters differ by
+    level_pairs: list[tuple[str, str, str, str]] = []  # as the learner's
     values: list[str] = []  # the trial-wise values that it gives
     learning: list[str] | None = None  # the parameters that those depend on, where that is known
     shared: list[float] | None = None  # one parameter set for the whole cohort

@@ -1,5 +1,6 @@
 """Findings among a hierarchy's parameters, by intervals that hold together."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,8 +12,17 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def parameter_findings(posterior: "xr.DataTree", cohort: Cohort, model: str, parameters: list[str]) -> list[Finding]:
-    """Each parameter's differences of cells or, with several factors, its effects; and its slopes."""
+def parameter_findings(
+    posterior: "xr.DataTree",
+    cohort: Cohort,
+    model: str,
+    parameters: list[str],
+    level_pairs: Sequence[tuple[str, str, str, str]] = (),
+) -> list[Finding]:
+    """Each parameter's differences of cells or, with several factors, its effects; and its slopes.
+
+    The parts of a split parameter are also compared with each other, averaged over cells.
+    """
     draws = posterior["posterior"]
     comparisons = list(cohort.comparisons())
     comparisons = [each for each in comparisons if each.kind != "cells"] or comparisons
@@ -22,6 +32,8 @@ def parameter_findings(posterior: "xr.DataTree", cohort: Cohort, model: str, par
         columns |= {(name, each.name): (means @ each.weights).ravel() for each in comparisons}
         for covariate in draws["covariate"].to_numpy() if f"{name}_slope" in draws else ():
             columns[name, str(covariate)] = draws[f"{name}_slope"].sel(covariate=covariate).to_numpy().ravel()
+    for name, comparison, first, second in level_pairs:
+        columns[name, comparison] = (draws[f"{first}_mean"] - draws[f"{second}_mean"]).mean("cell").to_numpy().ravel()
     if not columns:
         return []
     contrasts = np.column_stack(list(columns.values()))

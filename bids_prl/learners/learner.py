@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from types import SimpleNamespace
 from typing import Any
 
@@ -85,6 +86,16 @@ class Learner:
     @property
     def parameter_names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
+
+    @property
+    def level_pairs(self) -> list[tuple[str, str, str, str]]:
+        """For every two free parts of a split parameter: the whole's name, the difference's, and those of the parts."""
+        return [
+            (split.parameter, f"{split.column} {a} - {b}", first, second)
+            for split in self.splits
+            for (a, first), (b, second) in combinations(zip(split.levels, split.names, strict=True), 2)
+            if {first, second} <= set(self.parameter_names)
+        ]
 
     def configured(self, priors: Mapping[str, Mapping[str, Any]], constants: Mapping[str, float]) -> "Learner":
         """With other fields for its parameters, and other constants. Names that it lacks are passed over."""

@@ -123,6 +123,7 @@ def model_comparison(comparison: pd.DataFrame) -> Figure:
 
 def forest(differences: pd.DataFrame) -> Figure:
     """With several factors, their main effects and interactions stand for the many pairs of cells."""
+    differences = differences[differences["kind"] != "levels"]
     if (differences["kind"] != "cells").any():
         differences = differences[differences["kind"] != "cells"]
     names = list(differences["comparison"].unique())[:_MAX_FOREST_ROWS]

@@ -77,6 +77,7 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
             (table := tables[f"model_{name}"]) is not None
             and len(table)
             and table.get("converged", pd.Series(True)).any()
+            and (table.get("kind", pd.Series("")) != "levels").any()
         ):
             drawings[name] = draw(table)
     for name in {"measures", "parameters", "checks"} & drawings.keys() if len(cohort.factors) > 1 else ():

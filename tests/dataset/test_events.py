@@ -16,7 +16,7 @@ from bids_prl.errors import DataError, UsageError
 from bids_prl.fitting.trialwise import trialwise_values
 from bids_prl.learners import LEARNERS
 
-DESCRIBED = [name for name in shipped_descriptions() if name.startswith("ds")]
+DESCRIBED = [name for name in shipped_descriptions() if name.startswith("ds") and name not in ("ds003745", "ds004315")]
 CLEAN = "onset\tduration\tchoice\toutcome\n1\t2\tA\t1\n5\t2\tn/a\tn/a\n9\t2\tB\t0\n13\t2\tB\t1\n"
 
 

@@ -45,13 +45,18 @@ def population_table(posterior: Posterior) -> pd.DataFrame:
 
 
 def difference_table(posterior: Posterior) -> pd.DataFrame:
-    """Comparisons of cell means, on the natural scale."""
+    """Comparisons of cell means, and of the parts of a split parameter within each cell, on the natural scale."""
     comparisons = list(posterior.model.cohort.comparisons())
     means = pooled(posterior.model.cell_means(posterior.population))
     weights = np.array([comparison.weights for comparison in comparisons]).reshape(-1, means.shape[1])
     draws = (weights @ means).swapaxes(1, 2).reshape(len(means), -1)
     labels = pd.DataFrame([(c.name, c.kind) for c in comparisons], columns=["comparison", "kind"], dtype=str)
     table = _parameter_column(posterior).merge(labels, how="cross")
+    names, cells = posterior.model.learner.parameter_names, posterior.model.cohort.cells.index
+    for name, comparison, first, second in posterior.model.learner.level_pairs:
+        rows = {"parameter": name, "comparison": [f"{comparison} in {cell}" for cell in cells], "kind": "levels"}
+        table = pd.concat([table, pd.DataFrame(rows)], ignore_index=True)
+        draws = np.hstack([draws, means[..., names.index(first)] - means[..., names.index(second)]])
     table = table.assign(mean=draws.mean(axis=0), **_intervals(draws, 75, 95), p_positive=(draws > 0).mean(axis=0))
     table["kind"] = table.pop("kind")
     return table

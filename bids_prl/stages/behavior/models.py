@@ -154,6 +154,7 @@ def _fit_model(problem: FitProblem, task: str, keys: Mapping[str, str], learner:
         values=value_names(learner, problem.choices.form),
         learning=learning_parameters(learner, problem.choices.form),
         levels={split.column: list(split.levels) for split in learner.splits},
+        level_pairs=learner.level_pairs,
         shared=None if regressors.shared is None else regressors.shared.tolist(),
         exclusions=fit.exclusions,
     )

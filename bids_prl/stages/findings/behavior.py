@@ -26,10 +26,11 @@ log = logging.getLogger(__name__)
 
 def behavior_findings(inputs: Inputs, fit: CohortFit) -> list[Finding]:
     data, tests = inputs.data, _Tests(inputs, fit)
-    if not (data.cohort.factors or data.cohort.covariates):
+    compares_people = data.cohort.factors or data.cohort.covariates
+    if not (compares_people or (fit.record.model and fit.winner.record.level_pairs)):
         return []
     flagged = {flag.participant_id for flag in data.flags} & set(data.session_keys["participant_id"])
-    findings = _checked(tests.of_measures(), flagged, tests.of_measures)
+    findings = _checked(tests.of_measures(), flagged, tests.of_measures) if compares_people else []
     if not (model := fit.record.model):
         return findings
     rivals = cache(tests.of_stored)
@@ -76,9 +77,8 @@ class _Tests:
     def of_stored(self, model: str, left_out: Collection[str] = ()) -> list[Finding]:
         fit, data = self.fit.models[model], self.inputs.data
         if self.fit.record.settings.fit.pooling != "none":
-            return parameter_findings(
-                fit.posterior, data.cohort, model, list(fit.table("parameters")["parameter"].unique())
-            )
+            names = list(fit.table("parameters")["parameter"].unique())
+            return parameter_findings(fit.posterior, data.cohort, model, names, fit.record.level_pairs)
         table = fit.estimates.merge(data.session_keys)
         return self._by_f_tests(table, fit.record.parameters, left_out, model)
 
@@ -104,7 +104,9 @@ class _Tests:
         posterior = problem.sample(learner, job.workers.threads)
         if not posterior.converged:
             return []
-        return parameter_findings(posterior_tree(posterior), problem.cohort, model, learner.parameter_names)
+        return parameter_findings(
+            posterior_tree(posterior), problem.cohort, model, learner.parameter_names, learner.level_pairs
+        )
 
     def _for_link_scale(self, model: str) -> Learner | None:
         """Priors on spreads that a study gave for the natural scale mean something else on this one."""
