@@ -27,6 +27,7 @@ second, win, times = np.array(data["choice"]) - 1, np.array(data["win"]), np.arr
 responses = np.column_stack([times.ravel(), 2 * second.ravel() - 1])
 v, a, t = pt.dvectors("v", "a", "t")
 density = get_jaxified_graph([v, a, t], [logp_ddm(responses, v, a, 0.5, t)])
+stray = np.log(4 / np.pi) - 2 * np.log1p(4 * times.ravel() ** 2)
 
 # The prior of the mean, that of the spread, and whether people's values are centred.
 PRIORS = {
@@ -51,7 +52,7 @@ def model():
     drift = jax.vmap(compute_v_subject_wise)(jnp.stack([p["alpha"], p["beta"], second, win], axis=2))
     (meant,) = density(drift.ravel(), p["boundary"].ravel() / 2, p["non_decision"].ravel())  # HSSM's bounds are at ±a
     lapse = p["lapse"].ravel()
-    numpyro.factor("y", jnp.logaddexp(jnp.log1p(-lapse) + meant, jnp.log(lapse) - 3 * np.log1p(times.ravel())).sum())
+    numpyro.factor("y", jnp.logaddexp(jnp.log1p(-lapse) + meant, jnp.log(lapse) + stray).sum())
 
 
 sampler = MCMC(

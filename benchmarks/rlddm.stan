@@ -8,7 +8,7 @@ data {
 }
 transformed data {
   array[people, trials] real stray;
-  for (p in 1:people) for (t in 1:trials) stray[p, t] = -3 * log1p(time[p, t]);
+  for (p in 1:people) for (t in 1:trials) stray[p, t] = log(4 / pi()) - 2 * log1p(4 * square(time[p, t]));
 }
 parameters {
   real<lower=0, upper=1> mean_alpha, mean_lapse;

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import expit, logsumexp
 
 # What each kind of task has. The options are letters, so that they sort as they are listed.
@@ -56,6 +57,11 @@ def wiener_log_density(time, boundary, drift):
         )
     assert signs > 0
     return series + drift * boundary / 2 - drift**2 * time / 2 - 2 * math.log(boundary)
+
+
+def stray_density(time):
+    """For one of two options."""
+    return stats.t.pdf(time, 3, scale=0.5 / math.sqrt(3))
 
 
 class Agent:
@@ -168,7 +174,7 @@ def log_density(p, utilities, trial):
     if "boundary" not in p or time is None:
         return choice, choice
     decision, drift = time - p["non_decision"], 2 * mine - sum(utilities.values())
-    return mixed(wiener_log_density(decision, scale, drift) if decision > 0 else -np.inf, (1 + time) ** -3), choice
+    return mixed(wiener_log_density(decision, scale, drift) if decision > 0 else -np.inf, stray_density(time)), choice
 
 
 def follow(rule, parameters, trials):

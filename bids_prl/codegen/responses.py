@@ -84,7 +84,7 @@ def _lapses(equations: Equations, arguments: list[str]) -> list[str]:
     form = equations.form
     stray = "0.5" if form.binary else f"1.0 / ({sum(equations.offered)})"
     if equations.diffusion:
-        stray = "1.0 / ((1.0 + response_time) * (1.0 + response_time) * (1.0 + response_time))"
+        stray = "(4 / math.pi) / (1.0 + 4.0 * response_time**2) ** 2"
         stray += " if timed != 0.0 else 0.5" if form.untimed else ""
     return [
         f"stray = ({stray}) * divisor",

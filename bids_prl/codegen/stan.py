@@ -79,7 +79,7 @@ def _trial_by_trial(equations: Equations) -> tuple[list[str], list[str], str]:
         boundary, delay = (f"({code(each)})" if each.args else code(each) for each in equations.diffusion)
         both = "sum(utilities)" if everything else "offered[t] * utilities"
         meant = f"response_time[t] > {delay}\n    ? wiener_lpdf(response_time[t] | {boundary}, {delay}, 0.5, advantage)"
-        meant, stray = meant + " : negative_infinity()", "-3 * log1p(response_time[t])"
+        meant, stray = meant + " : negative_infinity()", "log(4 / pi()) - 2 * log1p(4 * square(response_time[t]))"
         if form.untimed:
             meant = f"timed[t] == 0 ? log_inv_logit({boundary} * advantage) : {meant}"
             stray = f"timed[t] == 0 ? -log(2) : {stray}"

@@ -42,7 +42,7 @@ class Policy:
         decision = self.boundary**2 * _polya_gamma(np.nanmax(logits, axis=0) - np.nanmin(logits, axis=0), rng)
         stray = rng.random(shape) < self.lapse
         options = _draw(Policy(self.utilities, self.offered, stray, self.boundary).probabilities, rng)
-        return options, np.where(stray, rng.pareto(2, shape), self.non_decision + decision)
+        return options, np.where(stray, np.abs(rng.standard_t(3, shape)) / np.sqrt(12), self.non_decision + decision)
 
     def _logits(self, not_offered: float) -> np.ndarray:
         logits = self.utilities if self.boundary is None else self.boundary * self.utilities

@@ -11,8 +11,9 @@ class Observation:
     """A choice by softmax or, if `timed`, the first passage of a diffusion, which also gives a response time.
 
     The diffusion starts midway between its two bounds, and drifts at the difference of the two utilities. With the
-    parameter `lapse`, that share of responses ignores the utilities: any option on offer is as likely, and times have
-    the density 2 / (1 + t)³, whose mean is 1 s. So no fast guess or long pause can rule a set of parameters out.
+    parameter `lapse`, that share of responses ignores the utilities: any option on offer is as likely, and times follow
+    a half-t with three degrees of freedom and a mean of 0.32 s. So no fast guess or long pause can rule a set of
+    parameters out. With slower lapses, fast guesses more often give a second mode of the non-decision time.
     """
 
     name: str

@@ -25,7 +25,7 @@ from bids_prl.learners.catalogue import RULES, TERMS
 from bids_prl.learners.observations import OBSERVATIONS
 from tests.fitting.models import hierarchy
 from tests.plain import finite_differences
-from tests.plain_parts import TASKS, follow, rich_trials, wiener_log_density
+from tests.plain_parts import TASKS, follow, rich_trials, stray_density, wiener_log_density
 
 # Compiling takes most of the time, so each case has several parts. The first ones have every part between them.
 CASES = [
@@ -141,9 +141,15 @@ def test_the_diffusion_density_matches_stan_in_the_tails_too(tmp_path):
         "for (i in 1:n) y[i] = wiener_lpdf(x[i, 1] + 1 | x[i, 2], 1, 0.5, x[i, 3]); }"
     )
     program = CmdStanModel(stan_file=source, cpp_options=cpp_options())
-    stan = program.sample({"n": len(PASSAGES), "x": PASSAGES}, 1, iter_sampling=1, fixed_param=True, sig_figs=16)
-    ours = [log_passage(*arguments) for arguments in np.array(PASSAGES)]
-    np.testing.assert_allclose(ours, stan.stan_variable("y")[0], rtol=0, atol=1e-6)
+    stan = program.sample(
+        {"n": len(PASSAGES), "x": np.array(PASSAGES)}, chains=1, iter_sampling=1, fixed_param=True, sig_figs=16
+    )
+    ours = np.array([log_passage(*arguments) for arguments in np.array(PASSAGES)])
+    time, boundary, _ = np.array(PASSAGES).T
+    in_range = np.maximum(np.pi**2 / 2 * time / boundary**2, boundary**2 / (8 * time)) < 700  # Stan's sums underflow
+    assert in_range.mean() > 0.9
+    assert ours[in_range].min() < -1000
+    np.testing.assert_allclose(ours[in_range], stan.stan_variable("y")[0][in_range], rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize(("drift", "lapse"), [(0.0, 0), (1.2, 0.1), (-5.0, 0)])
@@ -155,7 +161,7 @@ def test_simulated_responses_follow_the_density(drift, lapse):
 
     def density(t, sign):
         meant = np.exp(wiener_log_density(t - delay, boundary, sign * drift)) if t > delay else 0
-        return (1 - lapse) * meant + lapse / (1 + t) ** 3
+        return (1 - lapse) * meant + lapse * stray_density(t)
 
     observed = np.concatenate([np.histogram(times[options == option], edges)[0] for option in (0, 1)])
     shares = [
