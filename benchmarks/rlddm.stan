@@ -32,12 +32,13 @@ model {
     real alpha = inv_logit(logit(mean_alpha) + spread[1] * z_alpha[p]), kept = 1 - alpha;
     real beta = exp(log_beta[p]), boundary = exp(log_boundary[p]), delay = exp(log_non_decision[p]);
     real log_odds = logit(mean_lapse) + spread[5] * z_lapse[p], gain = alpha * beta;
+    real earliest = delay + 0.0002 * square(boundary), latest = delay + 120 * square(boundary);  // or it underflows
     array[2] real q = {beta / 2, beta / 2};
     vector[trials] log_density;
     for (t in 1:trials) {
       int c = choice[p, t];
       log_density[t] = log_odds + stray[p, t];
-      if (time[p, t] > delay) {
+      if (time[p, t] > earliest && time[p, t] < latest) {
         log_density[t] = log_sum_exp(log_density[t], wiener_lpdf(time[p, t] | boundary, delay, 0.5, q[c] - q[3 - c]));
       }
       q[c] = win[p, t] ? fma(kept, q[c], gain) : kept * q[c];

@@ -22,6 +22,7 @@ SECTIONS = {
     "A condition": Condition,
     "[cohort]": study.CohortOptions,
     "[fit]": study.FitOptions,
+    "A defined model": study.Definition,
     "A prior": study.Prior,
     "[behavior]": study.BehaviorOptions,
     "[simulation]": study.SimulationOptions,

@@ -113,11 +113,12 @@ class Agent:
 
     def filter(self, p, paid):
         """In the notation of Mathys et al. (2014)."""
-        expected, v2 = expit(self.mu[0]), math.exp(min(self.mu[1] + p["omega2"], 3))
+        expected, v2 = expit(self.mu[0]), math.exp(self.mu[1] + p["omega2"])
         hat2, hat3 = 1 / (1 / self.precision[0] + v2), 1 / (1 / self.precision[1] + math.exp(p["omega3"]))
+        w2, hat2 = v2 * hat2, max(hat2, 1 / 8)
         pi2 = hat2 + expected * (1 - expected)
         mu2 = self.mu[0] + (paid - expected) / pi2
-        delta2, w2 = (1 / pi2 + (mu2 - self.mu[0]) ** 2) * hat2 - 1, v2 * hat2
+        delta2 = (1 / pi2 + (mu2 - self.mu[0]) ** 2) * hat2 - 1
         pi3 = max(hat3 + w2 / 2 * (w2 + (2 * w2 - 1) * delta2), hat3 / 2)
         self.mu, self.precision = [mu2, self.mu[1] + w2 * delta2 / (2 * pi3)], [pi2, pi3]
 

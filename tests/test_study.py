@@ -29,7 +29,7 @@ def test_the_manual_lists_every_option_as_the_code_defines_it():
 def test_the_manuals_python_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert (ROOT / "docs/forgetful.py").read_text() in (ROOT / "docs/models.md").read_text()
-    (code,), scope = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL), {}
+    code, scope = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)), {}
     exec(code, scope)
     assert scope["sticky"].differences.set_index("parameter")["hdi95_low"]["kappa_stim"] > 0
 

@@ -19,7 +19,7 @@ int jacobian lower matrix model multiplier offset ordered parameters print profi
 row_vector simplex static struct target then transformed true tuple typedef until upper var vector void while"""
 _OWN = """t T s choice outcome second logits same_stimulus same_side people units cells sequences trials cell person
 unit first last effects covariates columns centring group groups offered go reward forgone forgone_shown forced feedback
-response_time timed log_probability utilities advantage meant stray"""
+response_time timed log_probability utilities advantage meant stray scaled"""
 _TAKEN = frozenset(f"{_KEYWORDS} {_OWN}".split())
 
 
@@ -78,7 +78,8 @@ def _trial_by_trial(equations: Equations) -> tuple[list[str], list[str], str]:
     if equations.diffusion:
         boundary, delay = (f"({code(each)})" if each.args else code(each) for each in equations.diffusion)
         both = "sum(utilities)" if everything else "offered[t] * utilities"
-        meant = f"response_time[t] > {delay}\n    ? wiener_lpdf(response_time[t] | {boundary}, {delay}, 0.5, advantage)"
+        lines.append(f"real scaled = (response_time[t] - {delay}) / square({boundary});  // extremes underflow")
+        meant = f"scaled > 0.0002 && scaled < 120\n    ? wiener_lpdf(response_time[t] | {boundary}, {delay}, 0.5, advantage)"
         meant, stray = meant + " : negative_infinity()", "log(4 / pi()) - 2 * log1p(4 * square(response_time[t]))"
         if form.untimed:
             meant = f"timed[t] == 0 ? log_inv_logit({boundary} * advantage) : {meant}"

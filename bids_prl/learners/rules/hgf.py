@@ -15,7 +15,7 @@ from bids_prl.learners.parts import Lesson, Rule
 from bids_prl.learners.trial import Trial, larger
 
 _LEAST_PRECISION_KEPT = 0.5  # by level 3, in one trial
-_LARGEST_LOG_STEP = 3  # level 2 then has a standard deviation of 4.5 a trial, which forgets everything
+_LARGEST_VARIANCE = 8  # of level 2. One trial then overturns any belief, and beyond it the filter is chaotic
 
 
 class Hgf(Rule):
@@ -39,11 +39,10 @@ class Hgf(Rule):
     def learn(self, p: Names, state: Names, trial: Trial, lessons: Sequence[Lesson]) -> State:
         first, second = self.expected(p, state, trial)
         paid = trial.chosen[1] + trial.outcome * (trial.chosen[0] - trial.chosen[1])
-        step = _step_variance(p, state)
-        predicted = state.sigma2 + step
+        predicted, share = _prediction(p, state)
         sigma2 = predicted / (1 + predicted * first * second)
         change = sigma2 * (paid - first)
-        surprise, share = (sigma2 + change**2) / predicted - 1, step / predicted
+        surprise = (sigma2 + change**2) / predicted - 1
         prior = 1 / (state.sigma3 + exp(p.omega3))
         gain = p.coupling**2 / 2 * share * (share + (2 * share - 1) * surprise)
         sigma3 = 1 / (prior + larger(gain, (_LEAST_PRECISION_KEPT - 1) * prior))
@@ -53,11 +52,13 @@ class Hgf(Rule):
     def values(self, p: Names, state: Names, trial: Trial) -> dict[str, Expr]:
         towards_chosen = trial.chosen[0] - trial.chosen[1]
         return {
-            "uncertainty": sqrt(state.sigma2 + _step_variance(p, state)),
+            "uncertainty": sqrt(_prediction(p, state)[0]),
             "volatility": state.mu3,
             "weighted_error": towards_chosen * (self.learn(p, state, trial, ())["mu2"] - state.mu2),
         }
 
 
-def _step_variance(p: Names, state: Names) -> Expr:
-    return exp(-larger(-p.coupling * state.mu3 - p.omega2, -_LARGEST_LOG_STEP))
+def _prediction(p: Names, state: Names) -> tuple[Expr, Expr]:
+    """The variance of level 2 before the trial, and the share of that which is due to volatility."""
+    step = exp(p.coupling * state.mu3 + p.omega2)
+    return -larger(-state.sigma2 - step, -_LARGEST_VARIANCE), step / (state.sigma2 + step)
