@@ -1,6 +1,6 @@
 """Effective samples a second of rlddm, beside Stan and HSSM for the same posterior, as in `benchmarks.sampling`.
 
-All sides get the same warm-up and draws. HSSM's time includes JAX's compiling, which it repeats in every run.
+The peers run four chains of 400 warm-up iterations and 1,000 draws. HSSM's time includes JAX's compiling, which it repeats in every run.
 """
 
 import argparse
@@ -28,6 +28,7 @@ from bids_prl.learners import LEARNERS
 from bids_prl.runtime.threads import single_threaded_blas
 
 LEARNER, HERE = LEARNERS["rlddm"], Path(__file__).parent
+WARMUP, DRAWS = 400, 1000
 
 
 def ours(trials, sampling):
@@ -45,7 +46,7 @@ def stan(folder, sampling, people):
     # From Stan's random starts, the non-decision time exceeds every response time, and a chain can stay there.
     typical = {"beta": 3, "boundary": 1.5, "non_decision": 0.3}
     inits = {f"log_{name}": [np.log(value)] * people for name, value in typical.items()} | {"mean_lapse": 0.04}
-    start, lengths = cpu_seconds(), {"iter_warmup": sampling.warmup, "iter_sampling": sampling.draws}
+    start, lengths = cpu_seconds(), {"iter_warmup": WARMUP, "iter_sampling": DRAWS}
     fit = program.sample(
         folder / "stan.json",
         chains=4,
@@ -57,11 +58,11 @@ def stan(folder, sampling, people):
     )
     seconds = cpu_seconds() - start
     means = np.column_stack([fit.stan_variable(f"mean_{name}") for name in LEARNER.parameter_names])
-    return seconds, np.stack([means, fit.stan_variable("spread")], axis=1).reshape(4, sampling.draws, 2, -1)
+    return seconds, np.stack([means, fit.stan_variable("spread")], axis=1).reshape(4, DRAWS, 2, -1)
 
 
-def hssm(folder, sampling, python):
-    subprocess.run([python, HERE / "hssm_peer.py", folder, str(sampling.warmup), str(sampling.draws)], check=True)
+def hssm(folder, python):
+    subprocess.run([python, HERE / "hssm_peer.py", folder, str(WARMUP), str(DRAWS)], check=True)
     result = np.load(folder / "hssm.npz")
     return float(result["seconds"]), result["draws"]
 
@@ -74,7 +75,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     logging.getLogger("cmdstanpy").disabled = True
-    people, sampling = arguments.people, Sampling(draws=1000, seed=arguments.seed)
+    people, sampling = arguments.people, Sampling(seed=arguments.seed)
     truth = players(LEARNER, people, np.random.default_rng(arguments.seed))
     trials = simulate(LEARNER, truth, schedule=Schedule(arguments.trials, after_correct=(10, 15)), seed=arguments.seed)
     columns = {
@@ -89,4 +90,4 @@ if __name__ == "__main__":
         own = ours(trials, sampling)
         beside("Stan", stan(Path(name), sampling, people), own)
         if arguments.hssm:
-            beside("HSSM", hssm(Path(name), sampling, arguments.hssm), own)
+            beside("HSSM", hssm(Path(name), arguments.hssm), own)

@@ -20,7 +20,9 @@ from bids_prl.derivatives.formats import map_files
 from bids_prl.derivatives.output import Output
 from bids_prl.fitting.evidence.bridge import bridge_evidence
 from bids_prl.fitting.evidence.nested import nested_evidence
+from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.model import Hierarchy
+from bids_prl.fitting.hierarchy.native import NativeDensity
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.problem import FitProblem
 from bids_prl.fitting.settings import FitSettings
@@ -85,8 +87,8 @@ def converges(size, folder, **settings):
 def gradient_microseconds(size, name):
     problem = FitProblem(*read_frame(cohort(*size), DEFAULTS), FitSettings())
     model = Hierarchy(Likelihood(LEARNERS[name], problem.choices), problem.cohort, variances="pooled")
-    density = model.log_density(model.terms.centring)
-    point = model.starting_point(model.terms.centring, np.random.default_rng(0))
+    density = NativeDensity(model, approximate(model)[0])
+    point = np.zeros(density.size)
     times = []
     for _ in range(200):
         start = time.perf_counter()

@@ -78,7 +78,7 @@ def recover(name, people, seed, threads):
     learner = defined_learner("mine", Definition(**keys), LEARNERS, lambda _: ["calm", "wild"])
     truth, (schedule, events) = players(learner, people, rng), task_for(name, rng)
     trials = simulate(learner, truth, schedule=schedule, seed=seed)
-    options = {"draws": 1000, "max_draws": 6250, "seed": seed, "threads": threads, "progress": False}
+    options = {"draws": 500, "max_draws": 5000, "seed": seed, "threads": threads, "progress": False}
     result = fit(trials, "mine", define={"mine": keys}, events=events, **options)
     return result.parameters.assign(truth=truth.to_numpy().ravel(), converged=result.converged, cohort=seed)
 

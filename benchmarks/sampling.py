@@ -1,7 +1,7 @@
 """Effective samples a second, beside Stan programs for the same posterior. Each side gets one core.
 
 The figure is the smallest bulk ESS of the population's parameters, by ArviZ, over the CPU time of warm-up and sampling
-(and of our pilot). Compiling is left out on both sides.
+(and of our approximation). Compiling is left out on both sides.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from bids_prl.fitting.engines.nutpie_sampler import sample_with_nutpie
 from bids_prl.fitting.engines.sampler import Sampling
 from bids_prl.fitting.engines.stan_sampler import compile_program, cpp_options, sample_with_stan
 from bids_prl.fitting.hierarchy.model import Hierarchy
-from bids_prl.fitting.hierarchy.posterior import sample_posterior
+from bids_prl.fitting.hierarchy.posterior import AMPLE_ESS, sample_posterior
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.learners import LEARNERS
 from bids_prl.runtime.threads import single_threaded_blas
@@ -46,7 +46,7 @@ def cohort_model(bids_dir):
 def ours(model, sampling, engine):
     """Seconds, and draws of shape (chain, draw, group means and then the spread, parameter)."""
     start = cpu_seconds()
-    population = sample_posterior(model, sampling, engine).population
+    population = sample_posterior(model, sampling, engine, wanted_ess=AMPLE_ESS).population
     seconds = cpu_seconds() - start
     means = model.cell_means(population)[:, :, model.cohort.cells.index.get_indexer(STAN_GROUPS)]
     return seconds, np.concatenate([means, np.exp(population[:, :, -1:])], axis=2)
@@ -84,7 +84,7 @@ def beside(name, peer, own):
 
 
 def default_engine(folder, baselines, model, seed):
-    sample_posterior(model, Sampling(warmup=50, draws=50), max_draws=50)  # compiles
+    sample_posterior(model, Sampling(draws=50), max_draws=0)  # compiles
     peer = stan(baselines / "tuned.stan", folder, seed, 1000, 1000)
     beside(f"Sampling, cohort {seed}", peer, ours(model, Sampling(seed=seed), sample_with_nutpie))
     (folder / "one.toml").write_text(ONE_MODEL)
@@ -95,13 +95,13 @@ def default_engine(folder, baselines, model, seed):
 
 
 def stan_engine(folder, baselines, model, seed):
-    """Both sides get our warm-up and a quarter of our draws, as the plain program is slow."""
+    """Both sides get short chains, as the plain program is slow."""
     compile_program(model)
     sampling = Sampling(seed=seed, draws=500)
     own = ours(model, sampling, sample_with_stan)
     beside(
         f"The Stan engine, cohort {seed}",
-        stan(baselines / "plain.stan", folder, seed, sampling.warmup, sampling.draws),
+        stan(baselines / "plain.stan", folder, seed, 300, sampling.draws),
         own,
     )
 
@@ -111,11 +111,16 @@ if __name__ == "__main__":
     parser.add_argument("baselines", type=Path, help="the folder with make_cohort.py, tuned.stan and plain.stan")
     parser.add_argument("--engine", choices=["nutpie", "stan"], default="nutpie")
     parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3])
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--trials", type=int, default=195, help="in a run")
     arguments = parser.parse_args()
+    size = [f"--runs={arguments.runs}", f"--trials={arguments.trials}"]
     logging.getLogger("cmdstanpy").disabled = True
     print_heading("Job", "Stan s", "Stan ESS", "bids_prl s", "bids_prl ESS", "Ratio of ESS/s", "Gap in MCSE")
     for seed in arguments.seeds:
         with TemporaryDirectory() as name, single_threaded_blas():
-            subprocess.run([sys.executable, arguments.baselines / "make_cohort.py", name, f"--seed={seed}"], check=True)
+            subprocess.run(
+                [sys.executable, arguments.baselines / "make_cohort.py", name, f"--seed={seed}", *size], check=True
+            )
             compare = default_engine if arguments.engine == "nutpie" else stan_engine
             compare(Path(name), arguments.baselines, cohort_model(Path(name) / "bids"), seed)

@@ -16,6 +16,7 @@ from bids_prl.behavior.choices import Reset
 from bids_prl.behavior.exclusions import announce
 from bids_prl.behavior.schedule import Schedule, named_schedule
 from bids_prl.behavior.script import Script
+from bids_prl.config.study import MODEL_SETS
 from bids_prl.config.study_file import load_study, study_from, validate_study
 from bids_prl.dataset.frame import read_frame
 from bids_prl.dataset.layout import parse_entities
@@ -31,10 +32,11 @@ from bids_prl.fitting.learner_choice import checked_learner, choose_learners, lo
 from bids_prl.fitting.problem import FitProblem
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS, Learner
+from bids_prl.learners.catalogue import learner_named
 from bids_prl.results import Analysis, Result
 from bids_prl.runtime.progress import quietly
 from bids_prl.runtime.resources import available_cpus
-from bids_prl.runtime.threads import single_threaded_blas
+from bids_prl.runtime.threads import over_threads, single_threaded_blas
 from bids_prl.runtime.workers import Workers
 from bids_prl.stages.job import Job
 from bids_prl.stages.levels import run_level
@@ -208,6 +210,8 @@ def fit(
     if options.keys() & {"models", "regressors"}:
         raise UsageError("fit() takes one model. Call it once for each, and pass the results to compare().")
     name = model if isinstance(model, str) else model.name
+    if name in MODEL_SETS:
+        raise UsageError(f"fit() takes one model, and {name} stands for several. Use analyse().")
     cohort_options = {"between": between, "within": within, "covariates": covariates}
     study = validate_study(
         {"events": events or {}, "cohort": cohort_options, "fit": options | {"models": name}}, "fit()"
@@ -217,7 +221,7 @@ def fit(
     (learner,) = choose_learners(study.fit, problem.choices, [] if isinstance(model, str) else _own([model]))
     problem.check(learner, not isinstance(model, str))
     with single_threaded_blas():
-        fitted = problem.fit(learner, threads or available_cpus())
+        fitted = problem.fit(learner, over_threads(threads or available_cpus()))
     announce(fitted.exclusions)
     if not fitted.usable:
         warnings.warn(f"{name} {fitted.describe()}. Do not use these results; try a larger max_draws.", stacklevel=3)
@@ -316,7 +320,7 @@ def simulate(
             parameters = model.parameters.pivot(index=keys, columns="parameter", values="mean").reset_index()
         reset = reset or model._options.reset
         model = model.learner
-    if isinstance(model, str) and model not in LEARNERS:
+    if isinstance(model, str) and not learner_named(model):
         raise UsageError(f"There is no model named {model}. {suggestion(model, LEARNERS)}")
     given = named_schedule(schedule) if isinstance(schedule, str) else schedule
     task = given if isinstance(given, Schedule) else Script(given)
@@ -324,7 +328,8 @@ def simulate(
         definition = validate_study({"fit": {"define": {"defined": model}}}, "simulate()").fit.define["defined"]
         columns = task.columns if isinstance(task, Script) else pd.DataFrame()
         model = defined_learner("defined", definition, LEARNERS, functools.partial(levels_among, columns))
-    learner = LEARNERS[model] if isinstance(model, str) else checked_learner(model)
+    learner = learner_named(model) if isinstance(model, str) else checked_learner(model)
+    assert learner
     players, rng = _players(learner, {} if parameters is None else parameters), np.random.default_rng(seed)
     trials = play(learner, players[learner.parameter_names].to_numpy(float), task, rng, reset or "run")
     labels = players.drop(columns=learner.parameter_names).iloc[trials.pop("player")].reset_index(drop=True)

@@ -78,9 +78,11 @@ def _trial_by_trial(equations: Equations) -> tuple[list[str], list[str], str]:
     if equations.diffusion:
         boundary, delay = (f"({code(each)})" if each.args else code(each) for each in equations.diffusion)
         both = "sum(utilities)" if everything else "offered[t] * utilities"
-        lines.append(f"real scaled = (response_time[t] - {delay}) / square({boundary});  // extremes underflow")
-        meant = f"scaled > 0.0002 && scaled < 120\n    ? wiener_lpdf(response_time[t] | {boundary}, {delay}, 0.5, advantage)"
-        meant, stray = meant + " : negative_infinity()", "log(4 / pi()) - 2 * log1p(4 * square(response_time[t]))"
+        # Beyond these bounds Stan's density underflows, and its gradient is NaN.
+        lines.append(f"real scaled = (response_time[t] - {delay}) / square({boundary});")
+        density = f"wiener_lpdf(response_time[t] | {boundary}, {delay}, 0.5, advantage)"
+        meant = f"scaled > 0.0002 && scaled < 120\n    ? {density} : negative_infinity()"
+        stray = "log(4 / pi()) - 2 * log1p(4 * square(response_time[t]))"
         if form.untimed:
             meant = f"timed[t] == 0 ? log_inv_logit({boundary} * advantage) : {meant}"
             stray = f"timed[t] == 0 ? -log(2) : {stray}"

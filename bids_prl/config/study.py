@@ -15,7 +15,7 @@ from bids_prl.errors import suggestion
 BUNDLED_ATLAS = "HarvardOxford"
 
 _ZUHLSDORFF = ("delta", "deltaStim", "dual", "dualStim", "dualSide", "dualStimSide", "ewa")
-# Names for several models, of which those that the task allows are fitted.
+# Names for several models, of which those that the task allows are fitted. With pooling, the default is a search.
 MODEL_SETS = {"default": (*_ZUHLSDORFF, "fictitious", "dualFictitious", "hmm1", "hmm2"), "zuhlsdorff2023": _ZUHLSDORFF}
 
 
@@ -67,7 +67,7 @@ class Definition(Section):
     rule: str = "delta"
     """delta, pearceHall, kalman, hgf, ewa or hmm. Without `terms`, also any whole model, such as one of `--learner`."""
     terms: Texts = ()
-    """Any of dual, counterfactual, decay, stimulus, side, trace, start, sensitivity, go, pavlovian, bias and delay."""
+    """Such as dual, counterfactual, decay, stimulus, side, trace, start, sensitivity, go and pavlovian."""
     observation: Literal["softmax", "lapse", "diffusion"] | None = None
     """How utilities become responses. By default softmax."""
     fixed: dict[str, float] = {}
@@ -80,7 +80,7 @@ class FitOptions(Section):
     """Which learners are fitted, and how."""
 
     models: Texts = ()
-    """Models, or the sets "default" and "zuhlsdorff2023" as far as the task allows. Those of `--learner` are added."""
+    """Models, "zuhlsdorff2023" for that paper's, or "default" for a search. Those of `--learner` are added."""
     define: dict[str, Definition] = {}
     """Models of your own, by name."""
     regressors: str | None = None
@@ -105,12 +105,16 @@ class FitOptions(Section):
     """When learned values start afresh."""
     chains: int = Field(default=4, ge=2, le=64)
     """Markov chains."""
-    draws: int = Field(default=2000, ge=100, le=100_000)
-    """Draws in each chain at the first attempt."""
+    draws: int | None = Field(default=None, ge=100, le=100_000)
+    """Draws in each chain, or more if it has not converged. By default, until the population's bulk ESS is 1,000."""
     max_draws: int = Field(default=25_000, ge=100, le=100_000)
-    """A fit that has not converged is sampled again for longer, up to this many draws in each chain."""
-    target_accept: float = Field(default=0.9, gt=0.5, lt=1)
+    """The most draws in each chain."""
+    target_accept: float = Field(default=0.75, gt=0.5, lt=1)
     """The sampler's target acceptance rate at the first attempt."""
+
+    @property
+    def searches(self) -> bool:
+        return self.pooling != "none" and "default" in (self.models or ["default"])
 
     @property
     def model_names(self) -> list[str]:

@@ -150,13 +150,13 @@ class CohortFit:
 
     @property
     def ranking(self) -> list[str]:
-        """The models, best first."""
-        return list(self._table("comparison")["model"])
+        """The models that were fitted, best first."""
+        return [name for name in self._table("comparison")["model"] if name in self.models]
 
     @cached_property
     def runners_up(self) -> list[str]:
         """The best few other models that are ahead of the regressors', or that it does not clearly beat."""
-        model, table = self.record.model, self._table("comparison").set_index("model")
+        model, table = self.record.model, self._table("comparison").set_index("model").loc[self.ranking]
         if model is None or len(table) == 1:
             return []
         table = table[table["explains"] == table["explains"][model]] if "explains" in table else table

@@ -18,16 +18,22 @@ from bids_prl.fitting.inputs import is_applicable, require_applicable
 from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.trialwise import value_names
 from bids_prl.learners import LEARNERS, Learner, write_out
+from bids_prl.learners.catalogue import NAMED_TERMS, Recipe, learner_named
 
 _SYMBOLS = " Values here are symbols: use arithmetic and SymPy's functions, not `if`, math or NumPy."
 
 
 def settings_of(options: FitOptions, engine: Literal["nutpie", "stan"], seed: int) -> FitSettings:
-    sampling = Sampling(options.chains, draws=options.draws, target_accept=options.target_accept, seed=seed)
+    sampling = Sampling(
+        options.chains,
+        draws=options.draws or min(Sampling.draws, options.max_draws),
+        target_accept=options.target_accept,
+        seed=seed,
+    )
     shared = options.model_dump(
         include={"pooling", "reset", "scale", "variances", "evidence", "objective", "erratic", "max_draws"}
     )
-    return FitSettings(**shared, engine=engine, sampling=sampling)
+    return FitSettings(**shared, engine=engine, sampling=sampling, until_ample=options.draws is None)
 
 
 def load_learners(path: Path) -> list[Learner]:
@@ -78,35 +84,46 @@ def source_of(learner: Learner, form: TaskForm) -> str:
 def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner] = ()) -> list[Learner]:
     known = dict(LEARNERS)
     for learner in own:
-        _require_new(learner.name, known)
+        _require_new(learner.name, known, options)
         known[learner.name] = learner
     asked = options.models or ("default", *options.define)
     for name, definition in options.define.items():
-        _require_new(name, known)
+        _require_new(name, known, options)
         known[name] = defined_learner(name, definition, known, partial(levels_among, choices.columns))
     named = [*(name for name in asked if name not in MODEL_SETS), *(learner.name for learner in own)]
     named += filter(None, [options.regressors])
+    known |= {name: found for name in named if name not in known and (found := learner_named(name))}
     for name in named:
         if name not in known:
             raise UsageError(f"There is no model named {name}. {suggestion(name, known)}")
         require_applicable(known[name], choices)
-    usual = [name for each in asked for name in MODEL_SETS.get(each, ()) if is_applicable(known[name], choices)]
-    usual = _distinct(usual, known, choices.form)
+    sets = [each for each in asked if not (each == "default" and options.searches)]
+    usual = [name for each in sets for name in MODEL_SETS.get(each, ()) if is_applicable(known[name], choices)]
+    usual = _distinct(usual, choices.form)
     chosen = [known[name] for name in dict.fromkeys([*usual, *named])]
     _check_columns(chosen, choices)
-    _check_names(options, known.values())
-    _check_families(options, known.values())
-    return [learner.configured(_prior_fields(options, learner), options.constants) for learner in chosen]
+    everything = [
+        *known.values(),
+        *(Recipe("delta", frozenset([term])).learner for term in NAMED_TERMS if term != "delay"),
+    ]
+    _check_names(options, everything)
+    _check_families(options, everything)
+    return [configured(learner, options) for learner in chosen]
 
 
-def _require_new(name: str, known: Collection[str]) -> None:
-    if name.lower() in map(str.lower, [*known, *MODEL_SETS]):
+def configured(learner: Learner, options: FitOptions) -> Learner:
+    """With the study's priors and constants."""
+    return learner.configured(_prior_fields(options, learner), options.constants)
+
+
+def _require_new(name: str, known: Collection[str], options: FitOptions) -> None:
+    if name.lower() in map(str.lower, [*known, *MODEL_SETS]) or (options.searches and Recipe.named(name)):
         raise UsageError(f"There is already a learner named {name}. Give yours another name.")
 
 
-def _distinct(names: list[str], known: dict[str, Learner], form: TaskForm) -> list[str]:
+def _distinct(names: list[str], form: TaskForm) -> list[str]:
     """Where the forgone outcome is always shown, every delta rule learns from it, and none has to imagine it."""
-    return [name for name in names if form.forgone != "always" or ("counterfactual", 1) not in known[name].fixed]
+    return [name for name in names if form.forgone != "always" or "fictitious" not in name.lower()]
 
 
 def _check_columns(learners: Collection[Learner], choices: Choices) -> None:

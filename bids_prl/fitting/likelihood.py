@@ -1,6 +1,9 @@
 """A learner's compiled likelihood, bound to a cohort's choices."""
 
-from typing import NamedTuple
+from copy import copy
+from functools import cached_property
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +12,7 @@ from bids_prl.codegen.cache import load_module
 from bids_prl.codegen.kernel import CALLEES, LANES, kernel_source, marks_and_numbers
 from bids_prl.fitting.inputs import inputs_of, require_applicable
 from bids_prl.learners import Learner, write_out
+from bids_prl.runtime.jit import compiled
 
 
 class Blocks(NamedTuple):
@@ -26,15 +30,40 @@ class Likelihood:
     def __init__(self, learner: Learner, choices: Choices, scored: np.ndarray | None = None) -> None:
         require_applicable(learner, choices)
         self.learner, self.choices, self.equations = learner, choices, write_out(learner, choices.form)
-        inputs = inputs_of(learner, choices)
-        marks, numbers = ([inputs[name] for name in names] for names in marks_and_numbers(self.equations))
-        self.blocks = _pack(choices, marks, numbers, choices.free & (scored is None or scored))
-        self.kernel = load_module(learner.name, kernel_source(self.equations), CALLEES)
-        self._shape = (len(choices.units), len(learner.parameters))
+        inputs, (marks, numbers) = inputs_of(learner, choices), marks_and_numbers(self.equations)
+        self._marks = np.array([*(inputs[name] for name in marks), choices.free & (scored is None or scored)], np.int8)
+        self._numbers = np.array([inputs[name] for name in numbers], float).reshape(len(numbers), len(choices.rows))
+        self._source, self._units = kernel_source(self.equations), np.arange(len(choices.units))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("kernel", "blocks")}
+
+    @cached_property
+    def kernel(self) -> ModuleType:
+        return load_module("likelihood", self._source, CALLEES)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        """Sequences of like length share a block."""
+        choices, counts = self.choices, np.bincount(self.choices.unit)
+        units = np.arange(len(self._units)).repeat(counts[self._units])
+        within = np.arange(len(units)) - (counts[self._units].cumsum() - counts[self._units])[units]
+        sequences = np.argsort(choices.unit, kind="stable")[(counts.cumsum() - counts)[self._units[units]] + within]
+        order = np.argsort(-choices.lengths[sequences], kind="stable")
+        lanes = np.pad(order, (0, -len(order) % LANES), mode="edge").reshape(-1, LANES)
+        starts, lengths = choices.starts[sequences[lanes]], choices.lengths[sequences[lanes]]
+        marks, numbers, first_trial = _side_by_side(self._marks, self._numbers, starts, lengths, len(order))
+        return Blocks(marks, numbers, first_trial, units[lanes])
+
+    def of_units(self, units: np.ndarray) -> "Likelihood":
+        """With these in place of all. One may stand several times."""
+        some = copy(self)
+        some._units, some.kernel = units, self.kernel
+        return some
 
     def __call__(self, parameters: np.ndarray) -> np.ndarray:
         """Each unit's log likelihood. Parameters may have leading axes."""
-        draws = self._checked(parameters).reshape(-1, *self._shape)
+        draws = self._checked(parameters).reshape(-1, *parameters.shape[-2:])
         return self.kernel.log_likelihoods(draws, self.blocks).reshape(parameters.shape[:-1])
 
     def with_gradient(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,23 +71,30 @@ class Likelihood:
         return result[:, 0], result[:, 1:]
 
     def _checked(self, parameters: np.ndarray) -> np.ndarray:
-        if parameters.shape[-2:] != self._shape:  # kernels do not check bounds
-            raise ValueError(f"Expected parameters of shape {self._shape}, got {parameters.shape}.")
+        if parameters.shape[-2:] != (shape := (len(self._units), len(self.learner.parameters))):
+            raise ValueError(f"Expected parameters of shape {shape}, got {parameters.shape}.")  # kernels do not check
         return np.ascontiguousarray(parameters, float)
 
 
-def _pack(choices: Choices, marks: list[np.ndarray], numbers: list[np.ndarray], scored: np.ndarray) -> Blocks:
-    """Sequences of like length share a block. A short one repeats, unscored, so its state stays in range."""
-    by_length = np.argsort(-choices.lengths, kind="stable")
-    sequences = np.pad(by_length, (0, -len(by_length) % LANES), mode="edge").reshape(-1, LANES)
-    lengths, starts = choices.lengths[sequences], choices.starts[sequences]
-    trials = np.concatenate([s + np.arange(n[0])[:, None] % n for s, n in zip(starts, lengths, strict=True)])
-    first_trial = np.concatenate([[0], np.cumsum(lengths[:, 0])])
-    lengths.flat[len(by_length) :] = 0
-    counts = np.concatenate([np.arange(n[0])[:, None] < n for n in lengths]) & scored[trials]
-    return Blocks(
-        np.hstack([*(values[trials] for values in marks), counts], dtype=np.int8),
-        np.hstack([*(values[trials] for values in numbers), counts[:, :0]], dtype=float),
-        first_trial,
-        choices.unit[sequences],
-    )
+@compiled
+def _side_by_side(
+    marks: np.ndarray, numbers: np.ndarray, starts: np.ndarray, lengths: np.ndarray, sequences: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A short sequence repeats, unscored, so that its state stays in range. So do the lanes beyond the `sequences`."""
+    first_trial = np.zeros(len(starts) + 1, np.int64)
+    for block in range(len(starts)):
+        first_trial[block + 1] = first_trial[block] + lengths[block, 0]
+    packed_marks = np.empty((first_trial[-1], len(marks) * LANES), np.int8)
+    packed_numbers = np.empty((first_trial[-1], len(numbers) * LANES))
+    for block in range(len(starts)):
+        for lane in range(LANES):
+            length = lengths[block, lane]
+            for t in range(lengths[block, 0]):
+                row, trial = first_trial[block] + t, starts[block, lane] + (t if t < length else t % length)
+                for k in range(len(marks)):
+                    packed_marks[row, k * LANES + lane] = marks[k, trial]
+                for k in range(len(numbers)):
+                    packed_numbers[row, k * LANES + lane] = numbers[k, trial]
+                if t >= length or block * LANES + lane >= sequences:
+                    packed_marks[row, lane - LANES] = 0
+    return packed_marks, packed_numbers, first_trial

@@ -1,6 +1,7 @@
 """The three families of parameters: their priors, and their links to the scale on which people vary."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bids_prl.learners import Parameter
 LINKS = {"beta": (logit, expit), "gamma": (np.log, np.exp), "normal": (np.positive, np.positive)}
 
 
+@cache
 def prior_of(parameter: Parameter) -> Any:
     """A frozen SciPy distribution."""
     a, b = parameter.prior
@@ -21,13 +23,13 @@ def prior_of(parameter: Parameter) -> Any:
     return stats.beta(a, b) if parameter.family == "beta" else stats.norm(a, b)
 
 
-def log_prior(parameter: Parameter, x: float) -> tuple[float, float]:
+def log_prior(parameter: Parameter, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """On the natural scale, less `log_normaliser`, and its slope. `prior_of` is too slow for an optimiser."""
     a, b = parameter.prior
     if parameter.family == "beta":
-        return (a - 1) * math.log(x) + (b - 1) * math.log1p(-x), (a - 1) / x - (b - 1) / (1 - x)
+        return (a - 1) * np.log(x) + (b - 1) * np.log1p(-x), (a - 1) / x - (b - 1) / (1 - x)
     if parameter.family == "gamma":
-        return (a - 1) * math.log(x) - b * x, (a - 1) / x - b
+        return (a - 1) * np.log(x) - b * x, (a - 1) / x - b
     return -(((x - a) / b) ** 2) / 2, (a - x) / b**2
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,19 +12,24 @@ from bids_prl.behavior.cohort import Cohort
 from bids_prl.codegen.kernel import kernel_source
 from bids_prl.config.study import MODEL_SETS
 from bids_prl.errors import DataError, UsageError
-from bids_prl.fitting.checks.identifiability import require_identifiable
+from bids_prl.fitting.checks.identifiability import why_unidentifiable
+from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit, fit_hierarchy, sample_hierarchy
 from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.hierarchy.posterior import Posterior
 from bids_prl.fitting.individual_fit import IndividualFit, fit_individuals
 from bids_prl.fitting.likelihood import Likelihood
-from bids_prl.fitting.priors import prior_of
+from bids_prl.fitting.priors import LINKS, link_of_prior_mean
 from bids_prl.fitting.settings import FitSettings
 from bids_prl.learners import Learner, write_out
+from bids_prl.runtime.threads import Spread
 
 Fit = HierarchicalFit | IndividualFit
+# One stretch of sampling; as many as the checks need; or as many as the model that is reported needs.
+Effort = Literal["brief", "converged", "ample"]
 
-_COPIES = 8
+_COPIES = 4
+_USUAL_DRAWS = 700
 
 
 class FitProblem:
@@ -41,7 +47,11 @@ class FitProblem:
 
     def memory(self, learners: Sequence[Learner]) -> int:
         """Roughly the most bytes that one fit holds: its draws, in the several forms that they pass through."""
-        draws = self.settings.sampling.chains * self.settings.sampling.draws if self.settings.pooling != "none" else 1
+        draws = (
+            self.settings.sampling.chains * max(self.settings.sampling.draws, _USUAL_DRAWS)
+            if self.settings.pooling != "none"
+            else 1
+        )
         return _COPIES * 8 * draws * len(self.choices.units) * max(len(learner.parameters) for learner in learners)
 
     def effort(self, learner: Learner) -> int:
@@ -49,7 +59,10 @@ class FitProblem:
         return len(kernel_source(write_out(learner, self.choices.form)))
 
     def likelihood(self, learner: Learner) -> Likelihood:
-        likelihood, typical = Likelihood(learner, self.choices), [prior_of(p).mean() for p in learner.parameters]
+        likelihood, typical = (
+            Likelihood(learner, self.choices),
+            [LINKS[p.family][1](link_of_prior_mean(p)) for p in learner.parameters],
+        )
         values, gradients = likelihood.with_gradient(np.tile(typical, (len(self.choices.units), 1)))
         if not (np.isfinite(values).all() and np.isfinite(gradients).all()):
             raise UsageError(
@@ -62,21 +75,27 @@ class FitProblem:
         """Before any long work. The default models suit every task, and what a user's file holds is their decision."""
         if learner.name not in MODEL_SETS["default"]:
             self.likelihood(learner)
-            if not is_own:
-                require_identifiable(learner, self.choices)
+            if not is_own and (reason := why_unidentifiable(learner, self.choices)):
+                raise UsageError(f"The model {learner.name} cannot be identified: on these trials, {reason}")
 
-    def fit(self, learner: Learner, threads: int = 1) -> Fit:
+    def fit(
+        self, learner: Learner, spread: Spread = map, effort: Effort = "ample", begun: Posterior | None = None
+    ) -> Fit:
         if self.settings.pooling == "none":
-            self.likelihood(learner)
-            return fit_individuals(learner, self.choices, self.settings)
-        return fit_hierarchy(self._hierarchy(learner), self._with_threads(threads))
+            return fit_individuals(self.likelihood(learner), self.settings, spread)
+        settings = replace(self.settings, until_ample=self.settings.until_ample and effort == "ample")
+        return fit_hierarchy(
+            self.hierarchy(learner), replace(settings, max_draws=0) if effort == "brief" else settings, spread, begun
+        )
 
-    def sample(self, learner: Learner, threads: int = 1) -> Posterior:
+    def sample(self, learner: Learner, spread: Spread = map) -> Posterior:
         """A hierarchical fit without its evidence."""
-        return sample_hierarchy(self._hierarchy(learner), self._with_threads(threads))
+        return sample_hierarchy(self.hierarchy(learner), self.settings, spread)
 
-    def _hierarchy(self, learner: Learner) -> Hierarchy:
+    def screen(self, learner: Learner) -> float:
+        """An estimate of the log evidence, without sampling. NaN where the parameters cannot be told apart."""
+        model = self.hierarchy(learner)
+        return np.nan if why_unidentifiable(learner, self.choices) else approximate(model)[1]
+
+    def hierarchy(self, learner: Learner) -> Hierarchy:
         return Hierarchy(self.likelihood(learner), self.cohort, self.settings.scale, self.settings.variances)
-
-    def _with_threads(self, threads: int) -> FitSettings:
-        return replace(self.settings, sampling=replace(self.settings.sampling, threads=threads))

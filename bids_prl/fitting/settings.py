@@ -22,6 +22,7 @@ class FitSettings:
     erratic: Literal["flag", "exclude"] = "flag"
     engine: Literal["nutpie", "stan"] = "nutpie"
     max_draws: int = 25_000
+    until_ample: bool = True  # sampling goes on beyond convergence, where the study has not fixed its draws
     sampling: Sampling = field(default_factory=Sampling)
     progress: bool = True
 

@@ -1,8 +1,9 @@
 """The rules and terms by name, and the models that are shipped."""
 
 import pkgutil
+import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -42,28 +43,71 @@ def combine(name: str, rule: str, term_names: Sequence[str] = ()) -> Learner:
     return compose(name, RULES[rule], [TERMS[term] for term in term_names])
 
 
-def _fictitious(name: str, *further: str) -> Learner:
-    learner = combine(name, "delta", [*further, "counterfactual", "stimulus"]).fixing("counterfactual", 1)
-    return replace(learner, options=2)
+# The terms that a model's name can spell out, in the order in which it does.
+NAMED_TERMS = (
+    *("dual", "fictitious", "counterfactual", "decay", "start", "sensitivity", "delay"),
+    *("stimulus", "side", "trace", "bias", "go", "pavlovian", "lapse"),
+)
 
 
-_SHIPPED = [
-    combine("delta", "delta"),
-    combine("deltaStim", "delta", ["stimulus"]),
-    combine("dual", "delta", ["dual"]),
-    combine("dualStim", "delta", ["dual", "stimulus"]),
-    combine("dualSide", "delta", ["dual", "side"]),
-    combine("dualStimSide", "delta", ["dual", "stimulus", "side"]),
-    combine("ewa", "ewa"),
-    combine("rwBias", "delta", ["bias"]),
-    combine("hmm1", "hmm"),
-    combine("hmm2", "hmm", ["delay"]),
-    _fictitious("fictitious"),
-    _fictitious("dualFictitious", "dual"),
-    combine("pearceHall", "pearceHall"),
-    combine("kalman", "kalman"),
-    combine("hgf", "hgf"),
-    combine("goNoGo", "delta", ["go", "pavlovian"]).observed_by(LAPSE),
-    combine("rlddm", "delta").observed_by(DIFFUSION),
-]
-LEARNERS = {learner.name: learner for learner in _SHIPPED}
+@dataclass(frozen=True)
+class Recipe:
+    """A model of choices that its name describes, as deltaDualDecayLapse. Here lapses count as a term."""
+
+    rule: str
+    terms: frozenset[str] = frozenset()
+
+    @classmethod
+    def named(cls, name: str) -> "Recipe | None":
+        if name in _SHORT_NAMES:
+            return _SHORT_NAMES[name]
+        rule = next((rule for rule in RULES if name.startswith(rule)), "")
+        recipe = cls(rule, frozenset(map(str.lower, re.findall("[A-Z][a-z]*", name.removeprefix(rule)))))
+        return recipe if rule and recipe.is_possible and recipe.name == name else None
+
+    @property
+    def name(self) -> str:
+        short = (name for name, recipe in _SHORT_NAMES.items() if recipe == self)
+        return next(short, self.rule + "".join(term.title() for term in NAMED_TERMS if term in self.terms))
+
+    @property
+    def is_possible(self) -> bool:
+        needs = {TERMS[term].needs for term in self.terms & TERMS.keys()}
+        return self.terms <= set(NAMED_TERMS) and needs <= {None, *RULES[self.rule].offers}
+
+    @property
+    def learner(self) -> Learner:
+        learner = combine(self.name, self.rule, [term for term in NAMED_TERMS if term in self.terms - {"lapse"}])
+        learner = learner.fixing("rho_rew", 1) if "sensitivity" in self.terms else learner
+        return learner.observed_by(LAPSE) if "lapse" in self.terms else learner
+
+
+_SHORT_NAMES = {
+    name: Recipe(rule, frozenset(terms))
+    for name, (rule, *terms) in {
+        "delta": ["delta"],
+        "deltaStim": ["delta", "stimulus"],
+        "dual": ["delta", "dual"],
+        "dualStim": ["delta", "dual", "stimulus"],
+        "dualSide": ["delta", "dual", "side"],
+        "dualStimSide": ["delta", "dual", "stimulus", "side"],
+        "ewa": ["ewa"],
+        "rwBias": ["delta", "bias"],
+        "hmm1": ["hmm"],
+        "hmm2": ["hmm", "delay"],
+        "fictitious": ["delta", "fictitious", "stimulus"],
+        "dualFictitious": ["delta", "dual", "fictitious", "stimulus"],
+        "pearceHall": ["pearceHall"],
+        "kalman": ["kalman"],
+        "hgf": ["hgf"],
+        "goNoGo": ["delta", "go", "pavlovian", "lapse"],
+    }.items()
+}
+LEARNERS = {name: recipe.learner for name, recipe in _SHORT_NAMES.items()}
+LEARNERS["rlddm"] = combine("rlddm", "delta").observed_by(DIFFUSION)
+
+
+def learner_named(name: str) -> Learner | None:
+    """A shipped model, or one that the name spells out."""
+    recipe = Recipe.named(name)
+    return LEARNERS.get(name) or (recipe.learner if recipe else None)

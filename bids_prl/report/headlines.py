@@ -1,11 +1,10 @@
 """The top of the report: what findings.tsv allows it to announce, and what to try where the model fits badly."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from bids_prl.config.study import MODEL_SETS
 from bids_prl.errors import listed
 from bids_prl.findings.finding import ALPHA
 from bids_prl.report.page import shown
@@ -43,7 +42,7 @@ def headline_families(findings: pd.DataFrame, descriptions: Mapping[str, str]) -
         }
 
 
-def misfit_advice(checks: pd.DataFrame | None, model: str | None, fitted: Collection[str]) -> str | None:
+def misfit_advice(checks: pd.DataFrame | None, model: str | None, searched: bool) -> str | None:
     """None where the model passes its predictive checks."""
     if checks is None:
         return None
@@ -53,10 +52,10 @@ def misfit_advice(checks: pd.DataFrame | None, model: str | None, fitted: Collec
     if outside.mean() <= _MISSED_SHARE and notable_shares.max() <= 0.5:
         return None
     failed = [_ADVICE[name] for name in shares.index[shares > _MISSED_SHARE].str.rstrip("_0123456789").unique()]
-    if set(MODEL_SETS["default"]) - set(fitted) - {"dualSide", "dualStimSide"}:
+    if not searched:
         cure = f"Where the task allows, try {'; or '.join(remedy for _, remedy in failed)}, as `models` under [fit]."
     else:
-        cure = "The usual models were all fitted, so try further terms, such as decay or trace, under [fit.define]."
+        cure = "The usual rules and terms were all searched, so try a learner of your own (--learner)."
     return (
         f"{model} misses {outside.sum()} of {len(checks)} predictive checks, on "
         f"{' and '.join(behaviour for behaviour, _ in failed)}, so its parameters describe behaviour only in part. "

@@ -111,6 +111,9 @@ def _behaviour(study: Study, results: Results, cohort: Cohort) -> Iterator[str]:
 def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Iterator[str]:
     record, options = results.fit.record, results.fit.record.settings.fit
     pooled, several = options.pooling != "none", len(comparison) > 1
+    if options.searches and (terms := results.cohort_table("terms")) is not None:
+        yield f"Learning rules were searched stepwise with the terms {_and(sorted(terms['term']))}, by a Gaussian"
+        yield "approximation of each model's marginal likelihood. The best and its close rivals were then sampled."
     yield f"We fitted {_and(list(comparison['model']))}."
     yield f"Missed trials were skipped, and values were reset with each {options.reset}."
     yield from (f"The model {name} {_made_of(each)}." for name, each in options.define.items() if name in record.fits)
@@ -143,7 +146,11 @@ def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Itera
         if several:
             yield "Models were compared by paired t-tests of BIC averaged within participants."
     if results.model:
-        why = "had the most evidence" if several and not options.regressors else "the study description named"
+        why = (
+            "had the most evidence"
+            if (several or options.searches) and not options.regressors
+            else "the study description named"
+        )
         yield f"Trial-wise values came from {results.model}, which {why}."
     if results.model and options.objective == "map":
         form = "{name} ~ {family}({prior[0]:g}, {prior[1]:g})" + (

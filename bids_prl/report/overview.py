@@ -43,6 +43,7 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
             "anova",
             "comparison",
             "pairs",
+            "terms",
             "confusion",
             "findings",
         )
@@ -54,6 +55,11 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
     assert findings is not None
     assert measures is not None
     assert comparison is not None
+    is_screened = comparison.get("screened", pd.Series(False, comparison.index))
+    tables["screened"] = comparison[is_screened].filter(["model", "parameters", "log_evidence"])
+    tables["comparison"] = comparison = comparison[~is_screened].astype(
+        {name: kind for name, kind in (("converged", bool), ("draws", int)) if name in comparison}
+    )
 
     analysed = _with_cells(measures, cohort)
     columns = [name for name in TESTED if name in analysed and analysed[name].notna().any()]
@@ -98,7 +104,7 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
         "figures": {name: page.drawing(name, figure) for name, figure in drawings.items()},
         "spaces": spaces,
         "families": list(headline_families(findings, descriptions)),
-        "misfit": misfit_advice(tables["model_checks"], model, list(comparison["model"])),
+        "misfit": misfit_advice(tables["model_checks"], model, options.searches),
         "attention": [
             *results.fit.record.caveats,
             *_attention(tables),

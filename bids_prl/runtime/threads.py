@@ -2,10 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +13,9 @@ from bids_prl.runtime.progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Applies a function to items, in order, wherever there is room. Both must pickle.
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 _AHEAD = 4  # items for each thread
 _own = threading.local()
@@ -36,6 +39,10 @@ def parallel_map(
             yield result
 
 
+def over_threads(threads: int) -> Spread:
+    return lambda function, items: parallel_map(function, items, threads)
+
+
 def read_ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
     """The first `count` items, which another thread makes while the earlier ones are being used."""
     return _pooled(lambda _: next(items), iter(range(count)), 1)
@@ -43,13 +50,14 @@ def read_ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
 
 def stop_if_abandoned() -> None:
     """Only the main thread hears Ctrl-C, so a long task asks now and then whether it is still wanted."""
-    if hasattr(_own, "abandoned") and _own.abandoned.is_set():
+    if any(event.is_set() for event in getattr(_own, "abandoned", ())):
         raise KeyboardInterrupt
 
 
 def _pooled(function: Callable[[Item], Result], items: Iterator[Item], threads: int) -> Iterator[Result]:
     abandoned = threading.Event()
-    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_own, "abandoned", abandoned))
+    events = [*getattr(_own, "abandoned", ()), abandoned]  # a pool within a pool ends with either
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_own, "abandoned", events))
     try:
         waiting = deque(pool.submit(function, item) for item in islice(items, _AHEAD * threads))
         while waiting:

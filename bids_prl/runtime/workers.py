@@ -1,17 +1,21 @@
 """Who does a job's fits, runs and tests: this machine's threads, or a Dask cluster."""
 
 import logging
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from bids_prl.runtime.progress import progress_bar
 from bids_prl.runtime.resources import available_memory
-from bids_prl.runtime.threads import Item, Result, parallel_map
+from bids_prl.runtime.threads import Item, Result, Spread, parallel_map, stop_if_abandoned
 
 log = logging.getLogger(__name__)
 
 _LIBRARIES = 500_000_000  # bytes, before any work
+_ON_A_CLUSTER = 16  # tasks whose pieces are handed out together
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,43 @@ class Workers:
                 bar.update()
                 yield result
 
-    def _map_here(
-        self, task: Callable[[Item, int], Result], items: Sequence[Item], memory: float
-    ) -> Generator[Result, None, None]:
-        wanted, available = min(self.threads, len(items)), available_memory()
+    def coordinate(
+        self, task: Callable[[Item, Spread], Result], items: Sequence[Item], memory: float = 1
+    ) -> Iterator[Result]:
+        """Results in order, of tasks that stay here and hand out their heavy work in pieces, such as single chains.
+
+        The pieces of all tasks share the threads or the cluster, so none stands idle while the slowest task ends.
+        """
+        turns = threading.Semaphore(self.threads)
+
+        def in_turn(function: Callable[..., Any], *arguments: Any) -> Any:
+            with turns:
+                stop_if_abandoned()
+                return function(*arguments)
+
+        def spread(function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+            turns.release()
+            try:
+                if self.scheduler:
+                    return list(self.map(partial(_without_threads, function), pieces, None))
+                return list(parallel_map(partial(in_turn, function), pieces, min(self.threads, len(pieces))))
+            finally:
+                turns.acquire()
+
+        at_once = self._fitting_in(min(_ON_A_CLUSTER if self.scheduler else self.threads, len(items)), memory)
+        return parallel_map(lambda item: in_turn(task, item, spread), items, at_once)
+
+    def _fitting_in(self, wanted: int, memory: float) -> int:
+        available = available_memory()
         width = max(1, min(wanted, int((available - _LIBRARIES) / memory)))
         if width < wanted:
             log.info("The job's %.1f GB of memory allow %d at a time, not %d.", available / 1e9, width, wanted)
+        return width
+
+    def _map_here(
+        self, task: Callable[[Item, int], Result], items: Sequence[Item], memory: float
+    ) -> Generator[Result, None, None]:
+        width = self._fitting_in(min(self.threads, len(items)), memory)
 
         def side_by_side(part: Sequence[Item]) -> Iterator[Result]:
             count = min(width, len(part))
@@ -52,3 +86,7 @@ class Workers:
         full_rounds = len(items) - len(items) % width
         for part in filter(None, [items[:full_rounds], items[full_rounds:]]):
             yield from side_by_side(part)
+
+
+def _without_threads(function: Callable[[Item], Result], item: Item, _: int) -> Result:
+    return function(item)

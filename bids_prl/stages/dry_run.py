@@ -44,6 +44,8 @@ def dry_run(level: str, job: Job, described: bool) -> Iterator[str]:
             name: "up to date" if store.model(inputs.task, name, key) else "to be made"
             for name, key in plan.models.keys.items()
         }
+        if job.study.fit.searches:
+            yield f"  fit         {'up to date' if plan.fit else 'to be made'}: a search of rules and terms"
         for state in dict.fromkeys(states.values()):
             models = ", ".join(name for name in states if states[name] == state)
             yield f"  fit         {state}: {models} (pooling: {job.study.fit.pooling})"

@@ -15,15 +15,14 @@ from bids_prl.codegen.wiener import first_passage
 from bids_prl.config.events import TRIAL_ATTRIBUTES
 from bids_prl.config.study import Definition
 from bids_prl.fitting.definitions import defined_learner, levels_among
-from bids_prl.fitting.engines.stan_program import stan_data
-from bids_prl.fitting.engines.stan_sampler import compile_program, cpp_options, stan_variables
+from bids_prl.fitting.engines.stan_sampler import cpp_options
 from bids_prl.fitting.likelihood import Likelihood
 from bids_prl.fitting.priors import prior_of
 from bids_prl.fitting.trialwise import trialwise_values
 from bids_prl.learners import LEARNERS, Trial
 from bids_prl.learners.catalogue import RULES, TERMS
 from bids_prl.learners.observations import OBSERVATIONS
-from tests.fitting.models import hierarchy
+from tests.fitting.models import assert_density_matches_stan, hierarchy
 from tests.plain import finite_differences
 from tests.plain_parts import TASKS, follow, rich_trials, stray_density, wiener_log_density
 
@@ -33,7 +32,7 @@ CASES = [
     ("pairs", {"terms": "stimulus side", "observation": "diffusion", "by": {"boundary": "block"}}),
     ("subsets", {"rule": "kalman", "terms": "stimulus", "observation": "lapse"}),
     ("go", {"rule": "pearceHall", "terms": "go pavlovian"}),
-    ("full feedback", {"rule": "ewa", "terms": "bias start", "by": {"phi": "block", "start": "block"}}),
+    ("full feedback", {"rule": "ewa", "terms": "bias start fictitious", "by": {"phi": "block", "start": "block"}}),
     ("graded", {"rule": "hgf", "observation": "lapse"}),
     ("graded", {"rule": "hmm", "terms": "delay"}),
     ("three options", {"terms": "counterfactual decay trace", "observation": "lapse"}),
@@ -76,6 +75,7 @@ def test_likelihood_gradient_and_values_match_a_plain_version(task, keys):
 
     def plain(values):
         named = pd.DataFrame(values, people.unique(), learner.parameter_names).assign(**keys.get("fixed", {}))
+        named = named.assign(counterfactual=1) if "fictitious" in keys.get("terms", "") else named
         return follow(keys.get("rule", "delta"), named.to_dict("index"), trials)
 
     def totals(values):
@@ -99,14 +99,7 @@ def test_log_densities_and_gradients_match_stan(task, keys):
     rng = np.random.default_rng(2)
     trials = rich_trials(rng, task).assign(group="all")
     model = hierarchy(learner_for(keys, trials), trials, ("group",))
-    program, precision = compile_program(model), 1e-5 if model.learner.observation.timed else 1e-9
-    for _ in range(3):
-        centring = rng.random(model.terms.centring.shape)
-        point = model.starting_point(centring, rng) + rng.normal(0, 0.2, model.shape)
-        value, gradient = model.log_density(centring)(point)
-        stan = program.log_prob(stan_variables(model, point), stan_data(model, centring), sig_figs=16).to_numpy()[0]
-        assert stan[0] == pytest.approx(value, abs=precision)
-        np.testing.assert_allclose(stan[1:], gradient.reshape(model.shape).T.ravel(), atol=100 * precision)
+    assert_density_matches_stan(model, rng, 1e-5 if model.learner.observation.timed else 1e-9)
 
 
 def log_passage(*arguments):

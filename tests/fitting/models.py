@@ -1,6 +1,14 @@
+import numpy as np
+import pytest
+
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.cohort import Cohort
+from bids_prl.fitting.engines.stan_program import stan_data, stan_variables
+from bids_prl.fitting.engines.stan_sampler import compile_program
+from bids_prl.fitting.hierarchy.approximation import Approximation
 from bids_prl.fitting.hierarchy.model import Hierarchy
+from bids_prl.fitting.hierarchy.native import NativeDensity
+from bids_prl.fitting.hierarchy.standardise import sites_from
 from bids_prl.fitting.likelihood import Likelihood
 
 
@@ -11,3 +19,21 @@ def hierarchy(learner, trials, between=(), within=(), covariates=(), scale="link
     return Hierarchy(
         Likelihood(learner, choices), Cohort(table, between, within, covariates).select(choices.units), scale, variances
     )
+
+
+def assert_density_matches_stan(model, rng, precision):
+    """Without sites the default engine's coordinates are the non-centred ones, so gradients can be compared too."""
+    program, width, shape = compile_program(model), model.width, model.typical_population.shape
+    nothing = np.zeros((len(model.cohort.table), width, width))
+    sites, size = sites_from(nothing[:, 0], nothing, model.terms), np.prod(shape)
+    density = NativeDensity(model, Approximation(sites, np.zeros(shape), np.eye(size)))
+    for w in (0, 1, 1):
+        population, scores = model.typical_population + rng.normal(0, 0.3, shape), rng.normal(0, 0.7, model.score_shape)
+        centring, terms = w * rng.random(population[model.sd_rows].shape), model.terms
+        value, gradient = density(np.append(population, scores))
+        variables = stan_variables(model, population, scores, centring)
+        stan = program.log_prob(variables, stan_data(model, centring), sig_figs=16).to_numpy()[0]
+        rows = np.concatenate([terms.group, terms.groups + terms.group[terms.person]][: model.levels])
+        assert stan[0] + (centring * population[model.sd_rows])[rows].sum() == pytest.approx(value, abs=precision)
+        if not w:  # each program has its own order
+            np.testing.assert_allclose(np.sort(stan[1:]), np.sort(gradient), atol=100 * precision)

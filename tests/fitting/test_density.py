@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.linalg import solve_triangular
 from scipy.special import expit
 
+from bids_prl.fitting.hierarchy.approximation import Approximation
+from bids_prl.fitting.hierarchy.native import NativeDensity
+from bids_prl.fitting.hierarchy.standardise import sites_from
 from bids_prl.learners import LEARNERS
 from tests.fitting.models import hierarchy
 from tests.plain import finite_differences, random_trials
@@ -14,26 +18,28 @@ def natural(x):
     return np.column_stack([expit(x[:, 0]), np.exp(x[:, 1]), x[:, 2]])
 
 
-def plain_density(model, point, w):
-    """The model as written on paper, in SciPy's distributions."""
+def plain_density(model, population, standard, sites):
+    """The model as written on paper, in SciPy's distributions, with the change of variables in dense matrices."""
     cells, design, person = len(model.cohort.cells), model.cohort.design, model.cohort.person
-    means, slopes, log_sd, people, sessions = np.split(
-        point, np.cumsum([cells, design.shape[1] - cells, len(w), person.max() + 1])
-    )
-    (alpha, beta, kappa), sd = natural(means).T, np.exp(log_sd)
+    means, slopes, log_sd = np.split(population, [cells, design.shape[1]])
+    (alpha, beta, kappa), sd = natural(means).T, np.exp(log_sd).reshape(model.levels, -1, 3)
     total = np.sum(stats.beta.logpdf(alpha, 1.2, 1.2) + np.log(alpha * (1 - alpha)))
     total += np.sum(stats.gamma.logpdf(beta, 4.82, scale=1 / 0.88) + np.log(beta)) + stats.norm.logpdf(kappa).sum()
-    total += stats.norm.logpdf(slopes).sum() + np.sum(stats.halfnorm.logpdf(sd) + log_sd)
-    predicted = design @ np.vstack([natural(means) if model.scale == "natural" else means, slopes])
-    centre = np.array([predicted[person == i].mean(axis=0) for i in range(len(people))])
+    total += stats.norm.logpdf(slopes).sum() + np.sum(stats.halfnorm.logpdf(np.exp(log_sd)) + log_sd)
+    effects = design @ np.vstack([natural(means) if model.scale == "natural" else means, slopes])
     group = model.cohort.table["group"].to_numpy(int) * (model.variances == "separate")
-    rows = [group[np.unique(person, return_index=True)[1]], len(w) // 2 + group][: model.levels]
-    w, sd = [w[each] for each in rows], [sd[each] for each in rows]
-    total += stats.norm.logpdf(people, w[0] * centre, sd[0] ** w[0]).sum()
-    effects = predicted + (sd[0] ** (1 - w[0]) * (people - w[0] * centre))[person]
-    if model.levels == 2:
-        total += stats.norm.logpdf(sessions, w[1] * effects, sd[1] ** w[1]).sum()
-        effects = effects + sd[1] ** (1 - w[1]) * (sessions - w[1] * effects)
+    for i, z in enumerate(standard.T):
+        units, maps = np.flatnonzero(person == i), np.zeros((3, 3, len(z)))
+        for slot, unit in enumerate(units):
+            maps[slot, :, :3] = np.diag(sd[0, group[unit]])
+            if model.levels == 2:
+                maps[slot, :, 3 * slot + 3 : 3 * slot + 6] = np.diag(sd[1, group[unit]])
+        own = list(zip(maps, sites.curvature[units], sites.pull[units], effects[units], strict=False))
+        precision = np.eye(len(z)) + sum(m.T @ curvature @ m for m, curvature, _, _ in own)
+        root, slope = np.linalg.cholesky(precision), sum(m.T @ (pull - h @ x) for m, h, pull, x in own)
+        scores = np.linalg.solve(precision, slope) + solve_triangular(root.T, z)
+        total += stats.norm.logpdf(scores).sum() - np.log(np.diag(root)).sum()
+        effects[units] += maps[: len(units)] @ scores
     clipped = effects.clip([0, 0, -np.inf], [1, np.inf, np.inf])
     return total + model.likelihood(clipped if model.scale == "natural" else natural(effects)).sum()
 
@@ -46,9 +52,17 @@ def test_density_is_normalised_and_its_gradient_right(within, scale, variances):
     number = trials["participant_id"].str[-1].astype(int)
     trials = trials.assign(group=(number % 2).astype(str), age=number**2, sex=np.where(number < 2, "f", "m"))
     model = hierarchy(LEARNER, trials, ("group",), within, ("age", "sex"), scale, variances)
+    units, size = len(model.cohort.table), 3 * model.population_rows
     for _ in range(3):
-        centring, point = rng.random(model.terms.centring.shape), rng.normal(0, 0.5, model.shape)
-        density = model.log_density(centring)
+        factors, centre, root = (
+            rng.normal(0, 1, (units, 3, 3)),
+            rng.normal(0, 0.3, size),
+            rng.normal(0, 0.1, (size, size)),
+        )
+        sites = sites_from(rng.normal(0, 1, (units, 3)), factors @ factors.mT, model.terms)
+        density = NativeDensity(model, Approximation(sites, centre.reshape(-1, 3), root))
+        point = rng.normal(0, 0.5, density.size)
         value, gradient = density(point)
-        assert value == pytest.approx(plain_density(model, point, centring), rel=1e-11)
-        np.testing.assert_allclose(gradient, finite_differences(lambda x, f=density: f(x)[0], point.ravel()), atol=2e-5)
+        population, standard = (centre + root @ point[:size]).reshape(-1, 3), point[size:].reshape(model.score_shape)
+        assert value == pytest.approx(plain_density(model, population, standard, sites), rel=1e-11)
+        np.testing.assert_allclose(gradient, finite_differences(lambda x, f=density: f(x)[0], point), atol=2e-5)

@@ -12,15 +12,18 @@ from bids_prl.fitting.engines.sampler import Sampling
 from bids_prl.fitting.evidence.bridge import bridge_evidence
 from bids_prl.fitting.evidence.comparison import rank_models
 from bids_prl.fitting.evidence.nested import nested_evidence
+from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.posterior import pooled, sample_posterior
 from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS
+from bids_prl.runtime.threads import over_threads
 from tests.fitting.models import hierarchy
 
 # With one parameter, the evidence is an integral that a grid can do.
 ONE_PARAMETER = replace(LEARNERS["delta"].fixing("alpha", 0.5), name="fixedRate")
+LONG = Sampling(draws=2000)
 
 
 def played(learner, parameters, trials, seed=0):
@@ -30,7 +33,7 @@ def played(learner, parameters, trials, seed=0):
 
 @pytest.fixture(scope="module")
 def small():
-    return sample_posterior(hierarchy(ONE_PARAMETER, played(ONE_PARAMETER, [[1.0], [3], [5], [9]], 30)), Sampling())
+    return sample_posterior(hierarchy(ONE_PARAMETER, played(ONE_PARAMETER, [[1.0], [3], [5], [9]], 30)), LONG)
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +64,7 @@ def test_evidence_with_a_spread_for_each_group_matches_numerical_integration(qua
     _, prior, people = quadrature
     trials = played(ONE_PARAMETER, [[1.0], [3], [5], [9]], 30)
     model = hierarchy(ONE_PARAMETER, trials.assign(group=trials["player"].isin([0, 3])), ("group",))
-    evidence = nested_evidence(sample_posterior(model, Sampling()))
+    evidence = nested_evidence(sample_posterior(model, LONG))
     expected = sum(logsumexp(prior + people[group].sum(axis=0)) for group in ([0, 3], [1, 2]))
     assert evidence.error < 0.05
     assert evidence.log_evidence == pytest.approx(expected, abs=3 * evidence.error)
@@ -78,7 +81,7 @@ def test_the_estimators_agree_with_sessions_of_which_one_is_missing():
     table = played(LEARNERS["delta"], np.random.default_rng(0).uniform([0.2, 2], [0.7, 6], (18, 2)), 80)
     table = table.assign(participant_id=table["player"] // 3, session=table["player"] % 3).query("player != 4")
     table = table.assign(group=table["participant_id"] % 2)
-    posterior = sample_posterior(hierarchy(LEARNERS["delta"], table, ("group",), ("session",)), Sampling())
+    posterior = sample_posterior(hierarchy(LEARNERS["delta"], table, ("group",), ("session",)), LONG)
     nested, (bridge, error) = nested_evidence(posterior), bridge_evidence(posterior)
     assert max(nested.error, error) < 0.1
     assert bridge == pytest.approx(nested.log_evidence, abs=3 * np.hypot(nested.error, error))
@@ -106,9 +109,9 @@ def test_posterior_matches_numerical_integration(small, quadrature):
 
 
 def test_draws_and_evidence_do_not_depend_on_threads(small):
-    again = sample_posterior(small.model, Sampling(threads=2))
+    again = sample_posterior(small.model, LONG, spread=over_threads(2))
     np.testing.assert_array_equal(again.population, small.population)
-    assert nested_evidence(again, threads=2).log_evidence == nested_evidence(small).log_evidence
+    assert nested_evidence(again, spread=over_threads(2)).log_evidence == nested_evidence(small).log_evidence
 
 
 def test_planted_parameters_are_recovered():
@@ -119,22 +122,18 @@ def test_planted_parameters_are_recovered():
     )
     draws = pooled(posterior.parameters)
     assert posterior.converged
-    assert (posterior.centring > 0.5).all()
     assert min(np.corrcoef(draws.mean(axis=0)[:, i], truth[:, i])[0, 1] for i in range(2)) > 0.85
     assert (np.abs(draws.mean(axis=0) - truth) < 3.5 * draws.std(axis=0)).all()
 
 
 def test_a_stuck_person_is_named_and_the_fit_cannot_win(small):
-    lengths = []
-
-    def stuck(model, centring, sampling):
-        lengths.append(sampling.draws)
-        chains = sample_with_nutpie(model, centring, sampling)
-        chains.points[0, :, -1] += 5
-        return chains
+    def stuck(model, approximation, sampling, number):
+        chain = sample_with_nutpie(model, approximation, sampling, number)
+        chain.effects[:, -1] += 5 * (number == 0)
+        return chain
 
     posterior = sample_posterior(small.model, Sampling(draws=400), stuck, max_draws=2000)
-    assert lengths[1:] == [400, 1000, 2000]
+    assert posterior.diverging.shape == (4, 2000)
     assert not posterior.converged
     assert posterior.slow_people == ["sub-3"]
     scores = [
@@ -154,3 +153,26 @@ def test_divergences_fail_a_fit(small):
     diverging[0, :50] = True
     assert small.converged
     assert not replace(small, diverging=diverging).converged
+
+
+def test_sampling_goes_on_until_the_population_has_the_wanted_ess(small):
+    brief = sample_posterior(small.model, Sampling(draws=100), max_draws=0)
+    whole, resumed = (
+        sample_posterior(small.model, Sampling(draws=100), wanted_ess=1000, begun=each) for each in (None, brief)
+    )
+    assert brief.population_ess < 1000 <= whole.population_ess < 3000
+    np.testing.assert_array_equal(resumed.effects, whole.effects)
+
+
+def test_the_screened_evidence_is_near_numerical_integration(small, quadrature):
+    _, prior, people = quadrature
+    assert approximate(small.model)[1] == pytest.approx(logsumexp(prior + people.sum(axis=0)), abs=0.5)
+
+
+def test_a_model_that_is_hopelessly_behind_need_not_converge():
+    scores = [
+        {"model": name, "nested": nats, "nested_error": 0.05, "bridge": np.nan, "bridge_error": np.nan, "converged": ok}
+        for name, nats, ok in (("far", -400, False), ("best", -100, True))
+    ]
+    ranking = rank_models(scores, FitSettings())
+    assert (list(ranking.table["log_evidence"]), ranking.caveats) == ([-100, -400], [])

@@ -10,12 +10,12 @@ from bids_prl.behavior.schedule import SCHEDULES
 from bids_prl.errors import MissingInputError
 from bids_prl.fitting.checks.convergence import rhat_and_ess
 from bids_prl.fitting.engines.sampler import Sampling
-from bids_prl.fitting.engines.stan_program import stan_data
-from bids_prl.fitting.engines.stan_sampler import compile_program, require_cmdstan, sample_with_stan, stan_variables
+from bids_prl.fitting.engines.stan_sampler import require_cmdstan, sample_with_stan
 from bids_prl.fitting.hierarchy.posterior import sample_posterior
 from bids_prl.fitting.simulation import play
 from bids_prl.learners import LEARNERS
-from tests.fitting.models import hierarchy
+from bids_prl.runtime.threads import over_threads
+from tests.fitting.models import assert_density_matches_stan, hierarchy
 from tests.plain import OF_THE_PAPERS, random_trials
 
 pytestmark = pytest.mark.usefixtures("cmdstan")
@@ -41,24 +41,7 @@ def test_log_densities_and_gradients_agree(name):
     trials = random_trials(rng, 5, variant.pop("options", 2), contexts=2, sessions=2)
     number = trials["participant_id"].str[-1].astype(int)
     model = hierarchy(learner, trials.assign(group=(number % 2).astype(str), age=number), ("group",), **variant)
-    program = compile_program(model)
-    for _ in range(3):
-        centring, point = rng.random(model.terms.centring.shape), rng.normal(0, 0.7, model.shape)
-        value, gradient = model.log_density(centring)(point)
-        stan = program.log_prob(stan_variables(model, point), stan_data(model, centring), sig_figs=16).to_numpy()[0]
-        assert stan[0] == pytest.approx(value, rel=1e-10)
-        np.testing.assert_allclose(stan[1:], gradient.reshape(model.shape).T.ravel()[_stan_order(model)], atol=1e-7)
-
-
-def _stan_order(model):
-    """Stan declares a parameter's session sd after its people, where a point has it before them."""
-    rows = list(range(model.shape[0]))
-    for _ in range(len(model.groups.cells) if model.levels == 2 else 0):
-        rows.insert(
-            model.population_rows - 1 + len(model.terms.person_design),
-            rows.pop(model.population_rows - len(model.groups.cells)),
-        )
-    return (np.arange(model.shape[1])[:, None] * len(rows) + rows).ravel()
+    assert_density_matches_stan(model, rng, 1e-9)
 
 
 @pytest.mark.parametrize("name", quick(["delta", "ewa", "rwBias", "hmm2", "fictitious"], "delta"))
@@ -70,15 +53,9 @@ def test_posteriors_agree_within_monte_carlo_error(name):
         truth[:, 3] /= 40
     trials = play(learner, truth, replace(SCHEDULES["lesage2017"], runs=1, trials=70), rng)
     model = hierarchy(learner, trials.assign(participant_id=trials["player"], group="all"), ("group",))
-    sampling = Sampling(draws=400, warmup=200, threads=2)
-    ours = sample_posterior(model, replace(sampling, draws=4000))
-    chains = sample_with_stan(model, ours.centring, sampling)
-    draws = [
-        np.concatenate([ours.population, ours.effects], axis=2),
-        np.concatenate(
-            [chains.points[:, :, : model.population_rows], model.effects(chains.points, ours.centring)], axis=2
-        ),
-    ]
+    ours = sample_posterior(model, Sampling(draws=4000), spread=over_threads(2))
+    theirs = sample_posterior(model, Sampling(draws=400), sample_with_stan, max_draws=0, spread=over_threads(2))
+    draws = [np.concatenate([each.population, each.effects], axis=2) for each in (ours, theirs)]
     errors = np.hypot(*(each.std(axis=(0, 1)) / np.sqrt(rhat_and_ess(each)[1]) for each in draws))
     assert (np.abs(draws[0].mean(axis=(0, 1)) - draws[1].mean(axis=(0, 1))) < 4 * errors).all()
     np.testing.assert_allclose(

@@ -15,6 +15,7 @@ from bids_prl.fitting.problem import FitProblem
 from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.simulation import borrow_columns, play
 from bids_prl.learners import Learner
+from bids_prl.runtime.threads import over_threads
 from bids_prl.runtime.workers import Workers
 
 
@@ -90,10 +91,12 @@ def summarise_recovery(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _estimates(learner: Learner, problem: FitProblem, threads: int) -> pd.DataFrame:
-    fit = problem.fit(learner, threads)
+    fit = problem.fit(learner, over_threads(threads))
     return fit.tables()["parameters"].assign(converged=fit.score.get("converged", True))
 
 
 def _winner(rivals: Sequence[Learner], problem: FitProblem, threads: int) -> str:
-    best = rank_models([problem.fit(rival, threads).score for rival in rivals], problem.settings).table.iloc[0]
+    best = rank_models(
+        [problem.fit(rival, over_threads(threads)).score for rival in rivals], problem.settings
+    ).table.iloc[0]
     return best["model"] if best.get("converged", True) else "none converged"

@@ -9,35 +9,34 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numba import carray, types
 
-from bids_prl.fitting.engines.sampler import Chains, Sampling
+from bids_prl.fitting.engines.sampler import Chain, Sampling
+from bids_prl.fitting.hierarchy.approximation import Approximation
 from bids_prl.fitting.hierarchy.model import Hierarchy
-from bids_prl.fitting.hierarchy.native import DOUBLES, NativeDensity
+from bids_prl.fitting.hierarchy.native import NativeDensity, keep_draw, log_density
 from bids_prl.runtime.atomic import one_at_a_time
 from bids_prl.runtime.caches import cache_folder
-from bids_prl.runtime.jit import compiled_for_c
 from bids_prl.runtime.progress import progress_bar
 from bids_prl.runtime.threads import stop_if_abandoned
 
 
-def sample_with_nutpie(model: Hierarchy, centring: np.ndarray, sampling: Sampling) -> Chains:
-    density = model.log_density(centring)
+def sample_with_nutpie(model: Hierarchy, approximation: Approximation, sampling: Sampling, chain: int) -> Chain:
+    density, rows = NativeDensity(model, approximation), model.population_rows + len(model.terms.person)
     sampler = _nutpie().sample(
-        _for_nutpie(model, centring, density),
-        chains=sampling.chains,
+        _for_nutpie(density, rows * model.width),
+        chains=1,
         tune=sampling.warmup,
         draws=sampling.draws,
         target_accept=sampling.target_accept,
         maxdepth=sampling.max_depth,
-        seed=sampling.seed,
-        cores=min(sampling.threads, sampling.chains),
-        save_warmup=False,
+        seed=sampling.seed_of(chain),
+        cores=1,
         progress_bar=False,
         blocking=False,
+        return_raw_trace=True,  # ArviZ's form takes longer to make than a short chain does
     )
-    trace = None
-    with progress_bar(sampling.label, sampling.chains * (sampling.warmup + sampling.draws)) as bar:
+    trace, label = None, sampling.label and f"{sampling.label}, chain {chain + 1}"
+    with progress_bar(label, sampling.warmup + sampling.draws) as bar:
         try:
             while trace is None:
                 stop_if_abandoned()
@@ -47,8 +46,12 @@ def sample_with_nutpie(model: Hierarchy, centring: np.ndarray, sampling: Samplin
         except KeyboardInterrupt:
             sampler.cancel()
             raise
-    points = trace["posterior"]["x"].to_numpy().reshape(sampling.chains, sampling.draws, *model.shape)
-    return Chains(points, trace["sample_stats"]["diverging"].to_numpy())
+    import pyarrow as pa
+
+    draws, statistics = (pa.record_batch(each[0])[sampling.warmup :] for each in trace.get_arrow_trace())
+    points = draws["x"].flatten().to_numpy().reshape(sampling.draws, rows, model.width)
+    population, effects = np.split(points, [model.population_rows], axis=1)
+    return Chain(population.copy(), effects.astype(np.float32), np.array(statistics["diverging"]))
 
 
 @cache
@@ -64,30 +67,21 @@ def _nutpie() -> ModuleType:
         return import_module("nutpie")
 
 
-def _for_nutpie(model: Hierarchy, centring: np.ndarray, density: NativeDensity) -> Any:
+def _for_nutpie(density: NativeDensity, kept: int) -> Any:
     """nutpie takes C functions through the class that it fills for PyMC. pyproject.toml pins the versions tried."""
     from nutpie.compile_pymc import CompiledPyMCModel
 
-    size = int(np.prod(model.shape))
     unused = dict.fromkeys(f.name for f in dataclasses.fields(CompiledPyMCModel) if f.default is dataclasses.MISSING)
     used = {
-        "compiled_logp_func": density.function,
-        "compiled_expand_func": _keep_draw,
-        "initial_point_func": lambda seed: model.starting_point(centring, np.random.default_rng(seed)).ravel(),
+        "compiled_logp_func": log_density,
+        "compiled_expand_func": keep_draw,
+        "initial_point_func": lambda seed: np.random.default_rng(seed).standard_normal(density.size),
         "user_data": density.data,
-        "n_expanded": size,
-        "shape_info": (["x"], None, [(size,)]),
+        "n_expanded": kept,
+        "shape_info": (["x"], None, [(kept,)]),
         "dims": {},
         "_coords": {},
-        "_n_dim": size,
+        "_n_dim": density.size,
     }
     fields: dict[str, Any] = unused | used
     return CompiledPyMCModel(**fields)
-
-
-@compiled_for_c(types.int64(types.uint64, types.uint64, DOUBLES, DOUBLES, types.voidptr))
-def _keep_draw(size: int, _: int, x: Any, out: Any, data: Any) -> int:
-    for i in range(size):
-        out[i] = x[i]
-    carray(data, 1, np.int64)[0] += 1  # for the progress bar alone, so a lost count does no harm
-    return 0

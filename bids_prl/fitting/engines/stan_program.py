@@ -1,12 +1,16 @@
-"""A hierarchy as a Stan program with its data: the density of `density.py`, constants included."""
+"""A hierarchy as a Stan program with its data: the same density as the default engine's, constants included."""
 
 from textwrap import indent
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bids_prl.codegen.stan import choices_function, further_inputs, stan_name
+from bids_prl.fitting.hierarchy.approximation import Approximation
+from bids_prl.fitting.hierarchy.density import coefficients_of
 from bids_prl.fitting.hierarchy.model import Hierarchy
+from bids_prl.fitting.hierarchy.standardise import given
 from bids_prl.fitting.inputs import inputs_of
 from bids_prl.learners import Parameter
 
@@ -82,8 +86,8 @@ def stan_data(model: Hierarchy, centring: np.ndarray) -> dict[str, Any]:
         "choice": by_option("chosen").argmax(axis=1) + 1,
         "outcome": choices.inputs["outcome"],
         "groups": len(model.groups.cells),
-        "group": model.terms.which_sd[: len(model.terms.person_design)] + 1,
-        "centring": centring.reshape(model.levels, -1, model.shape[1]).mT,
+        "group": model.terms.group + 1,
+        "centring": centring.reshape(model.levels, -1, model.width).mT,
     } | {name: by_option(name) if is_matrix else inputs[name] for name, is_matrix in further.items()}
     if _has_covariates(model):
         data |= {"columns": cohort.covariate_columns.shape[1], "covariates": cohort.covariate_columns.to_numpy()}
@@ -92,20 +96,49 @@ def stan_data(model: Hierarchy, centring: np.ndarray) -> dict[str, Any]:
     return {name: np.asarray(value).tolist() for name, value in data.items()}
 
 
-def point_layout(model: Hierarchy) -> dict[str, slice]:
-    """The rows of a point that each of a parameter's Stan variables holds, by the variable's suffix."""
-    cells, rows, people = len(model.cohort.cells), model.population_rows, len(model.terms.person_design)
-    first_sd, groups = model.sd_rows.start, len(model.groups.cells)
-    layout = {
-        "mean": slice(cells),
-        "sd": slice(first_sd, first_sd + groups),
-        "raw": slice(rows, rows + people),
-    }
+def population_layout(model: Hierarchy) -> dict[str, slice]:
+    """The rows of the population that each of a parameter's Stan variables holds, by the variable's suffix."""
+    cells, first_sd, groups = model.terms.cells, model.sd_rows.start, model.terms.groups
+    layout = {"mean": slice(cells), "sd": slice(first_sd, first_sd + groups)}
     if _has_covariates(model):
         layout["slope"] = slice(cells, first_sd)
+    return layout | ({"session_sd": slice(first_sd + groups, None)} if model.levels == 2 else {})
+
+
+def centring_for(model: Hierarchy, approximation: Approximation) -> np.ndarray:
+    """For each sd and parameter, the share of the prior variance that the data remove where the sd is low.
+
+    A share that suits the typical sd leaves a funnel where it nears zero, in which a chain now and then sticks.
+    """
+    terms, low = model.terms, approximation.population.copy()
+    low[model.sd_rows] -= 2 * np.linalg.norm(approximation.root, axis=1).reshape(low.shape)[model.sd_rows]
+    inverse_root = given(low, terms, approximation.sites).inverse_root
+    people, sessions = _by_level(model, np.square(np.tril(inverse_root.transpose(2, 0, 1))).sum(axis=1).T)
+    levels = [(people, terms.group), (sessions, terms.group[terms.person])][: model.levels]
+    return 1 - np.array([left[group == g].mean(axis=0) for left, group in levels for g in range(terms.groups)])
+
+
+def stan_variables(
+    model: Hierarchy, population: np.ndarray, scores: np.ndarray, centring: np.ndarray
+) -> dict[str, Any]:
+    """The program's parameters, for a population and everyone's scores."""
+    terms, natural = model.terms, model.natural_population(population)
+    predicted, (people, sessions) = terms.design @ coefficients_of(population, terms)[0], _by_level(model, scores)
+    centre = pd.DataFrame(predicted).groupby(terms.person).mean().to_numpy()
+    sd, w = natural[model.sd_rows][terms.group], centring[terms.group]
+    values = {suffix: natural[rows] for suffix, rows in population_layout(model).items()}
+    values["raw"] = w * centre + sd**w * people
     if model.levels == 2:
-        layout |= {"session_sd": slice(rows - groups, rows), "session_raw": slice(rows + people, None)}
-    return layout
+        centre, rows = predicted + (sd * people)[terms.person], terms.groups + terms.group[terms.person]
+        values["session_raw"] = centring[rows] * centre + natural[model.sd_rows][rows] ** centring[rows] * sessions
+    names = enumerate(model.learner.parameter_names)
+    return {f"{name}_{suffix}": own[:, p].tolist() for p, name in names for suffix, own in values.items()}
+
+
+def _by_level(model: Hierarchy, by_score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Shape (score, person), as (person, parameter) and, with two levels, (unit, parameter)."""
+    terms, blocks = model.terms, by_score.reshape(-1, model.width, by_score.shape[1])
+    return blocks[0].T, blocks[(model.levels - 1) * (1 + terms.slot), :, terms.person]
 
 
 def _has_covariates(model: Hierarchy) -> bool:
@@ -138,7 +171,7 @@ def _data_block(model: Hierarchy, inputs: dict[str, bool]) -> list[str]:
         "array[sequences] int<lower=1, upper=units> unit;",
         "array[sequences] int<lower=1, upper=trials> first, last;",
         "",
-        f"array[{model.levels}, {model.shape[1]}] vector<lower=0, upper=1>[groups] centring;  // w",
+        f"array[{model.levels}, {model.width}] vector<lower=0, upper=1>[groups] centring;  // w",
     ]
 
 
@@ -168,8 +201,10 @@ def _transform(model: Hierarchy, number: int, parameter: Parameter) -> str:
             f"vector[units] {name}_session_centre = {name}_predicted\n    + ({effects} - {name}_centre)[person];",
         ]
         effects = f"effects({_level(name + '_session', number, 2)})"
-    natural = (_INVERSE_LINKS if on_link else _CLIPS)[parameter.family].format(effects)
-    return "\n".join([*lines, f"vector[units] {stan_name(name)} = {natural};"])
+    natural = (_INVERSE_LINKS if on_link else _CLIPS)[parameter.family].format(f"{name}_effect")
+    return "\n".join(
+        [*lines, f"vector[units] {name}_effect = {effects};", f"vector[units] {stan_name(name)} = {natural};"]
+    )
 
 
 def _priors(model: Hierarchy, number: int, parameter: Parameter) -> str:

@@ -9,15 +9,22 @@ import sys
 import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import cmdstanpy
 import numpy as np
 
 from bids_prl.errors import MissingInputError
-from bids_prl.fitting.engines.sampler import Chains, Sampling
-from bids_prl.fitting.engines.stan_program import point_layout, stan_data, stan_program
+from bids_prl.fitting.engines.sampler import Chain, Sampling
+from bids_prl.fitting.engines.stan_program import (
+    centring_for,
+    population_layout,
+    stan_data,
+    stan_program,
+    stan_variables,
+)
+from bids_prl.fitting.hierarchy.approximation import Approximation
 from bids_prl.fitting.hierarchy.model import Hierarchy
+from bids_prl.fitting.hierarchy.standardise import given, scores_and_effects
 from bids_prl.fitting.priors import LINKS
 from bids_prl.runtime.atomic import one_at_a_time, write_atomically
 from bids_prl.runtime.caches import cache_folder
@@ -29,6 +36,7 @@ import cmdstanpy, json, sys
 cmdstanpy.set_cmdstan_path(sys.argv[1])
 cmdstanpy.compile_stan_file(sys.argv[2], force=True, cpp_options=json.loads(sys.argv[3]))
 """
+_LEAST_WARMUP, _LEAST_TARGET = 300, 0.9  # Stan moves in plainer coordinates, whose scales it has to learn
 _one_compiler = threading.Lock()  # each takes gigabytes
 _HOW_TO_INSTALL = (
     "Install it with `conda install -c conda-forge cmdstan` or `install_cmdstan`, or set CMDSTAN to its folder. "
@@ -77,40 +85,28 @@ def _compile(source: Path) -> None:
             )
 
 
-def sample_with_stan(model: Hierarchy, centring: np.ndarray, sampling: Sampling) -> Chains:
-    program, rng = compile_program(model), np.random.default_rng(sampling.seed)
+def sample_with_stan(model: Hierarchy, approximation: Approximation, sampling: Sampling, chain: int) -> Chain:
+    program, seed, centring = compile_program(model), sampling.seed_of(chain), centring_for(model, approximation)
+    conditional = given(approximation.population, model.terms, approximation.sites)
+    start = scores_and_effects(conditional, model.terms, np.random.default_rng(seed).standard_normal(model.score_shape))
     with TemporaryDirectory(dir=cache_folder()) as folder:
         fit = program.sample(
             stan_data(model, centring),
-            chains=sampling.chains,
-            parallel_chains=min(sampling.threads, sampling.chains),
-            force_one_process_per_chain=True,
-            seed=sampling.seed,
-            inits=[stan_variables(model, model.starting_point(centring, rng)) for _ in range(sampling.chains)],
-            iter_warmup=max(sampling.warmup, 150),  # the least that Stan's three stages of adaptation need
+            chains=1,
+            seed=seed,
+            inits=stan_variables(model, approximation.population, start[0], centring),
+            iter_warmup=max(sampling.warmup, _LEAST_WARMUP),
             iter_sampling=sampling.draws,
-            adapt_delta=sampling.target_accept,
+            adapt_delta=max(sampling.target_accept, _LEAST_TARGET),
             max_treedepth=sampling.max_depth,
             output_dir=folder,
             sig_figs=12,
             show_progress=sampling.label is not None,
         )
-        points = np.empty((sampling.chains * sampling.draws, *model.shape))
+        population = np.empty((sampling.draws, model.population_rows, model.width))
         for p, parameter in enumerate(model.learner.parameters):
-            for suffix, rows in point_layout(model).items():
-                link, _ = LINKS[
-                    parameter.family if suffix == "mean" else "gamma" if suffix.endswith("sd") else "normal"
-                ]
-                points[:, rows, p] = link(fit.stan_variable(f"{parameter.name}_{suffix}"))
-        diverging = fit.method_variables()["divergent__"].T > 0
-    return Chains(points.reshape(sampling.chains, sampling.draws, *model.shape), diverging)
-
-
-def stan_variables(model: Hierarchy, point: np.ndarray) -> dict[str, Any]:
-    """A point as the program's parameters."""
-    natural = np.vstack([model.natural_population(point[: model.population_rows]), point[model.population_rows :]])
-    return {
-        f"{name}_{suffix}": natural[rows, p].tolist()
-        for p, name in enumerate(model.learner.parameter_names)
-        for suffix, rows in point_layout(model).items()
-    }
+            for suffix, rows in population_layout(model).items():
+                link, _ = LINKS[{"mean": parameter.family, "slope": "normal"}.get(suffix, "gamma")]
+                population[:, rows, p] = link(fit.stan_variable(f"{parameter.name}_{suffix}"))
+        effects = np.stack([fit.stan_variable(f"{name}_effect") for name in model.learner.parameter_names], axis=2)
+        return Chain(population, effects.astype(np.float32), fit.method_variables()["divergent__"][:, 0] > 0)

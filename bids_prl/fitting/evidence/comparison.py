@@ -13,6 +13,8 @@ from scipy.special import softmax
 from bids_prl.fitting.evidence.nested import MAX_ERROR
 from bids_prl.fitting.settings import FitSettings
 
+HOPELESS = 100  # nats behind the best, which longer chains could not make up
+
 _DISTINCT = np.log(3)  # a smaller Bayes factor is barely worth a mention
 
 
@@ -43,28 +45,31 @@ def rank_models(scores: Sequence[Mapping[str, Any]], method: FitSettings) -> Ran
 
 
 def _by_evidence(table: pd.DataFrame, method: str) -> Ranking:
-    """Probabilities are over the models that converged, from equal prior odds."""
+    """Probabilities are from equal prior odds. A model that did not converge takes part only if it is hopeless."""
     caveats = []
     table = table.assign(bridge=table["bridge"].mask(table["bridge_error"] > MAX_ERROR))
     if method == "bridge" and len(unsure := table["model"][table["bridge_error"] > MAX_ERROR]):
         caveats.append(f"Bridge sampling is unreliable for {', '.join(unsure)}, so nested sampling ranks the models.")
         method = "nested"
-    table = table.sort_values(method, ascending=False, ignore_index=True)
-    evidence, error = table[method].dropna(), table[f"{method}_error"]
+    best = table["nested"][table["converged"]].max()
+    counts = table["converged"] | (table["nested"] < best - HOPELESS)
+    table = table.assign(evidence=table[method].fillna(table["nested"]).where(counts), counts=counts)
+    table = table.sort_values("evidence", ascending=False, ignore_index=True)
+    evidence, error, counts = table.pop("evidence").dropna(), table[f"{method}_error"], table.pop("counts")
     probability = pd.Series(softmax(evidence) if len(evidence) else np.nan, evidence.index)
     leading = {"log_evidence": evidence, "log_evidence_error": error, "probability": probability, "method": method}
     for position, (name, column) in enumerate(leading.items(), 1):
         table.insert(position, name, column)
     names = table["model"]
-    if len(failed := names[~table["converged"]]):
+    if len(failed := names[~counts]):
         caveats.append(f"The comparison is incomplete: {', '.join(failed)} did not converge.")
-    if len(imprecise := names[error > MAX_ERROR]):
+    if len(imprecise := names[(error > MAX_ERROR) & (table["log_evidence"] > best - HOPELESS)]):
         caveats.append(
             f"The evidence of {', '.join(imprecise)} has an error above {MAX_ERROR}, and may be off by more."
         )
     if len(evidence) > 1 and (gap := evidence[0] - evidence[1]) < _DISTINCT + 2 * np.hypot(error[0], error[1]):
         caveats.append(f"{names[0]} and {names[1]} cannot be told apart: they differ by {gap:.1f} nats.")
-    return Ranking(table.assign(complete=table["converged"].all()), caveats)
+    return Ranking(table.assign(complete=counts.all()), caveats)
 
 
 def _by_bic(scores: Sequence[Mapping[str, Any]]) -> Ranking:

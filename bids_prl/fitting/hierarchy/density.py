@@ -1,8 +1,8 @@
-"""The normalised log density of the hierarchy and its gradient, compiled.
+"""The hierarchy's priors and links, compiled.
 
-A point is a matrix with one column a parameter, flattened. Its rows are the population's (cell means on the link
-scale, covariate slopes, one log sd for each level and group), then the people's and, with two levels, the sessions'.
-Those store x ~ normal(w * centre, sd ** w), which is non-centred at w = 0 and centred at w = 1.
+The population's parameters are a matrix with one column a parameter. Its rows are cell means on the link scale,
+covariate slopes, and one log sd for each level and group. A unit's effect is its cell's mean, plus its covariates'
+part, plus sd * u for its person and, with two levels, for its session. Every u is standard normal under the prior.
 """
 
 import math
@@ -10,32 +10,34 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bids_prl.codegen.vector_math import exp
 from bids_prl.runtime.jit import compiled
 
 BETA, GAMMA, NORMAL = range(3)
-_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
+LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 class Terms(NamedTuple):
     cells: int
+    groups: int  # with standard deviations of their own
+    slots: int  # the most sessions of one person, or 0 with one level
     clipped: bool  # people vary on the natural scale, and are clipped to its bounds
-    person_design: np.ndarray  # (person, coefficient)
-    session_design: np.ndarray  # (session, coefficient), less the person's row; no rows with one level
-    person: np.ndarray  # (session,)
+    design: np.ndarray  # (unit, coefficient)
+    person: np.ndarray  # (unit,)
+    slot: np.ndarray  # (unit,) which of their sessions it is
+    group: np.ndarray  # (person,)
     family: np.ndarray  # (parameter,)
     prior: np.ndarray  # (parameter, 4): the family's two numbers, its log normaliser, and the scale of the sd
-    centring: np.ndarray  # (sd, parameter)
-    which_sd: np.ndarray  # (person + session,)
 
 
 @compiled(cache=False)  # a constant family gives it a second signature
 def inverse_link(family: int, x: float) -> tuple[float, float]:
     """The natural value and its slope."""
     if family == BETA:
-        value = 1 / (1 + math.exp(-x))
+        value = 1 / (1 + exp(-x))
         return value, value * (1 - value)
     if family == GAMMA:
-        value = math.exp(min(x, 200.0))  # far outside any prior, and safe to multiply
+        value = exp(min(x, 200.0))  # far outside any prior, and safe to multiply
         return value, value
     return x, 1.0
 
@@ -58,17 +60,17 @@ def to_natural(effects: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarra
 @compiled
 def population_prior(point: np.ndarray, terms: Terms, gradient: np.ndarray) -> np.ndarray:
     """The log prior of each of the population's rows, Jacobians included. Adds to `gradient`."""
-    coefficients = terms.person_design.shape[1]
-    totals = np.zeros(coefficients + len(terms.centring))
+    coefficients = terms.design.shape[1]
+    totals = np.zeros(len(point))
     for p, family in enumerate(terms.family):
         a, b, log_normaliser, spread = terms.prior[p]
         for row in range(len(totals)):
             x = point[row, p]
             if row >= coefficients:
                 ratio = (math.exp(x) / spread) ** 2
-                value, slope = x - ratio / 2 + math.log(2 / spread) - _LOG_ROOT_TAU, 1 - ratio
+                value, slope = x - ratio / 2 + math.log(2 / spread) - LOG_ROOT_TAU, 1 - ratio
             elif row >= terms.cells:
-                value, slope = -((x / spread) ** 2) / 2 - math.log(spread) - _LOG_ROOT_TAU, -x / spread**2
+                value, slope = -((x / spread) ** 2) / 2 - math.log(spread) - LOG_ROOT_TAU, -x / spread**2
             elif family == BETA:
                 value = a * x - (a + b) * np.logaddexp(0.0, x) + log_normaliser
                 slope = a - (a + b) * inverse_link(BETA, x)[0]
@@ -84,81 +86,10 @@ def population_prior(point: np.ndarray, terms: Terms, gradient: np.ndarray) -> n
 @compiled
 def coefficients_of(point: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
     """Cell means and covariate slopes on the scale on which people vary, and their slopes."""
-    values = point[: terms.person_design.shape[1]].copy()
+    values = point[: terms.design.shape[1]].copy()
     slopes = np.ones(values.shape)
     if terms.clipped:
         for p, family in enumerate(terms.family):
             for cell in range(terms.cells):
                 values[cell, p], slopes[cell, p] = inverse_link(family, point[cell, p])
     return values, slopes
-
-
-@compiled
-def _scales(point: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """log sd, sd and sd ** -w."""
-    log_sds = point[terms.person_design.shape[1] :][: len(terms.centring)]
-    sds, shrinks = np.empty(log_sds.shape), np.empty(log_sds.shape)
-    for row in range(len(log_sds)):
-        for p, log_sd in enumerate(log_sds[row]):
-            sds[row, p], shrinks[row, p] = math.exp(log_sd), math.exp(-terms.centring[row, p] * log_sd)
-    return log_sds, sds, shrinks
-
-
-@compiled
-def expand(point: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
-    """Effects and standard scores, with a row for each person and then each session."""
-    coefficients, _ = coefficients_of(point, terms)
-    people, stored = len(terms.person_design), point[len(coefficients) + len(terms.centring) :]
-    _, sds, shrinks = _scales(point, terms)
-    effects, scores = np.empty(stored.shape), np.empty(stored.shape)
-    for level, design in enumerate((terms.person_design, terms.session_design)):
-        for p in range(point.shape[1]):
-            for i in range(len(design)):
-                centre = effects[terms.person[i], p] if level else 0.0
-                for k in range(len(coefficients)):
-                    centre += design[i, k] * coefficients[k, p]
-                row = level * people + i
-                own = terms.which_sd[row]
-                scores[row, p] = (stored[row, p] - terms.centring[own, p] * centre) * shrinks[own, p]
-                effects[row, p] = centre + sds[own, p] * scores[row, p]
-    return effects, scores
-
-
-@compiled
-def pull_back(
-    point: np.ndarray,
-    terms: Terms,
-    scores: np.ndarray,
-    slopes: np.ndarray,
-    likelihood: np.ndarray,
-    gradient: np.ndarray,
-) -> float:
-    """Add the prior to a kernel's result, and carry its gradient back through `to_natural` and `expand`."""
-    gradient.fill(0.0)
-    _, coefficient_slopes = coefficients_of(point, terms)
-    coefficients, people = len(coefficient_slopes), len(terms.person_design)
-    log_sds, sds, shrinks = _scales(point, terms)
-    stored = gradient[coefficients + len(sds) :]  # holds d/d(effect) until its row's turn
-    total = -scores.size * _LOG_ROOT_TAU
-    for unit in range(len(likelihood)):
-        total += likelihood[unit, 0]
-        for p in range(point.shape[1]):
-            stored[len(stored) - len(likelihood) + unit, p] = likelihood[unit, 1 + p] * slopes[unit, p]
-    for level in (1, 0):
-        design = terms.session_design if level else terms.person_design
-        for p in range(point.shape[1]):
-            for i in range(len(design)):
-                row = level * people + i
-                own = terms.which_sd[row]
-                w, sd, shrink = terms.centring[own, p], sds[own, p], shrinks[own, p]
-                score, by_effect = scores[row, p], stored[row, p]
-                by_score = by_effect * sd - score
-                by_centre = by_effect - w * by_score * shrink
-                total -= score * score / 2 + w * log_sds[own, p]
-                stored[row, p] = by_score * shrink
-                gradient[coefficients + own, p] += by_effect * sd * score - w * (score * by_score + 1)
-                for k in range(coefficients):
-                    gradient[k, p] += design[i, k] * by_centre * coefficient_slopes[k, p]
-                if level:
-                    stored[terms.person[i], p] += by_centre
-    return total + population_prior(point, terms, gradient).sum()

@@ -14,9 +14,10 @@ from bids_prl.fitting.evidence.bridge import bridge_evidence
 from bids_prl.fitting.evidence.nested import Evidence, nested_evidence
 from bids_prl.fitting.hierarchy import summaries
 from bids_prl.fitting.hierarchy.model import Hierarchy
-from bids_prl.fitting.hierarchy.posterior import Posterior, pooled, sample_posterior, thinned
+from bids_prl.fitting.hierarchy.posterior import AMPLE_ESS, Posterior, pooled, sample_posterior, thinned
 from bids_prl.fitting.settings import FitSettings
 from bids_prl.fitting.trialwise import Regressors
+from bids_prl.runtime.threads import Spread
 
 _TRIALWISE_DRAWS = 400
 _BRIDGE_DRAWS = 4000
@@ -25,7 +26,7 @@ _BRIDGE_DRAWS = 4000
 @dataclass(frozen=True)
 class HierarchicalFit:
     posterior: Posterior
-    nested: Evidence | None = None  # None where sampling did not converge
+    nested: Evidence | None = None  # where sampling did not converge, it tells only whether more is worth while
     bridge: tuple[float, float] = (np.nan, np.nan)
 
     @property
@@ -39,11 +40,12 @@ class HierarchicalFit:
             "bridge": self.bridge[0],
             "bridge_error": self.bridge[1],
             "leave_one_out": nested.left_out.sum() if nested else np.nan,
-            "parameters": posterior.model.shape[1],
+            "parameters": posterior.model.width,
             "explains": posterior.model.learner.observation.explains,
             "converged": posterior.converged,
             "rhat": posterior.rhat,
             "ess_bulk": posterior.ess,
+            "ess_population": posterior.population_ess,
             "ess_tail": float(min(posterior.population_tail_ess.min(), posterior.unit_tail_ess.min())),
             "divergences": posterior.diverging.mean(),
             "draws": posterior.diverging.size,
@@ -64,9 +66,12 @@ class HierarchicalFit:
     def regressors(self) -> Regressors:
         """The cohort's one parameter set is everyone's mean on the scale on which they vary."""
         posterior, model = self.posterior, self.posterior.model
-        shared = model.to_natural(pooled(posterior.effects).mean(axis=(0, 1)))
+        shared = model.to_natural(pooled(posterior.effects).mean(axis=(0, 1), dtype=float))
         return Regressors(
-            model.learner, model.likelihood.choices, thinned(posterior.parameters, _TRIALWISE_DRAWS), shared
+            model.learner,
+            model.likelihood.choices,
+            model.to_natural(thinned(posterior.effects, _TRIALWISE_DRAWS)),
+            shared,
         )
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -77,25 +82,28 @@ class HierarchicalFit:
         }
 
     def describe(self) -> str:
-        outcome = f"log evidence {self.nested.log_evidence:.1f}" if self.nested else "did not converge"
+        outcome = f"log evidence {self.nested.log_evidence:.1f}" if self.nested and self.usable else "did not converge"
         return f"{outcome}; {self.posterior.describe_convergence()}"
 
 
-def sample_hierarchy(model: Hierarchy, settings: FitSettings) -> Posterior:
+def sample_hierarchy(
+    model: Hierarchy, settings: FitSettings, spread: Spread = map, begun: Posterior | None = None
+) -> Posterior:
     """A model's draws depend on the seed and its own name, not on which other models are fitted."""
     name = model.learner.name
     seed = int(np.random.SeedSequence([settings.sampling.seed, zlib.crc32(name.encode())]).generate_state(1)[0] >> 1)
     sampling = replace(settings.sampling, seed=seed, label=settings.label(f"{name}: sampling"))
-    return sample_posterior(model, sampling, _engine(settings.engine), settings.max_draws)
+    wanted = AMPLE_ESS if settings.until_ample else 0
+    return sample_posterior(model, sampling, _engine(settings.engine), settings.max_draws, wanted, spread, begun)
 
 
-def fit_hierarchy(model: Hierarchy, settings: FitSettings) -> HierarchicalFit:
-    posterior, name = sample_hierarchy(model, settings), model.learner.name
-    if not posterior.converged:
-        return HierarchicalFit(posterior)
-    seed, threads = posterior.sampling.seed, posterior.sampling.threads
-    fit = HierarchicalFit(posterior, nested_evidence(posterior, seed, threads, settings.label(f"{name}: evidence")))
-    if settings.evidence == "bridge":
+def fit_hierarchy(
+    model: Hierarchy, settings: FitSettings, spread: Spread = map, begun: Posterior | None = None
+) -> HierarchicalFit:
+    posterior, name = sample_hierarchy(model, settings, spread, begun), model.learner.name
+    seed, label = posterior.sampling.seed, settings.label(f"{name}: evidence")
+    fit = HierarchicalFit(posterior, nested_evidence(posterior, seed, spread, label))
+    if settings.evidence == "bridge" and posterior.converged:
         label = settings.label(f"{name}: bridge sampling")
         return replace(fit, bridge=bridge_evidence(posterior, _BRIDGE_DRAWS, seed, label))
     return fit

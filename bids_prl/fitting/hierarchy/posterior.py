@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from bids_prl.errors import listed
 from bids_prl.fitting.checks.convergence import rhat_and_ess, tail_ess
 from bids_prl.fitting.engines.nutpie_sampler import sample_with_nutpie
 from bids_prl.fitting.engines.sampler import Sampler, Sampling
+from bids_prl.fitting.hierarchy.approximation import Approximation, approximate, fit_sites
 from bids_prl.fitting.hierarchy.model import Hierarchy
+from bids_prl.fitting.hierarchy.standardise import Sites
+from bids_prl.runtime.threads import Spread
 
 log = logging.getLogger(__name__)
 
@@ -18,19 +21,24 @@ MAX_RHAT = 1.05
 MIN_ESS = 200
 MAX_DIVERGING = 0.005
 
-_PILOT = {"chains": 2, "warmup": 100, "draws": 100, "target_accept": 0.8, "max_depth": 6}
-_LONGER = 2.5
+AMPLE_ESS = 1000  # of the population's parameters
+
 _MAX_TARGET = 0.997
+_MOST_GROWTH, _MARGIN = 4, 1.25
+_SITE_DRAWS = 300
 
 
 @dataclass(frozen=True)
 class Posterior:
     model: Hierarchy
     sampling: Sampling
-    centring: np.ndarray  # (sd, parameter)
     population: np.ndarray  # (chain, draw, row, parameter)
     effects: np.ndarray  # (chain, draw, unit, parameter), on the scale on which people vary
     diverging: np.ndarray  # (chain, draw)
+
+    @cached_property
+    def sites(self) -> Sites:
+        return fit_sites(self.model, thinned(self.effects, _SITE_DRAWS).astype(float))
 
     @cached_property
     def parameters(self) -> np.ndarray:
@@ -67,6 +75,10 @@ class Posterior:
         return float(np.vstack([self.population_diagnostics[1], self.unit_diagnostics[1]]).min())
 
     @property
+    def population_ess(self) -> float:
+        return float(self.population_diagnostics[1].min())
+
+    @property
     def converged(self) -> bool:
         return self.rhat < MAX_RHAT and self.ess > MIN_ESS and bool(self.diverging.mean() < MAX_DIVERGING)
 
@@ -83,48 +95,43 @@ class Posterior:
 
 
 def sample_posterior(
-    model: Hierarchy, sampling: Sampling, engine: Sampler = sample_with_nutpie, max_draws: int = 25_000
+    model: Hierarchy,
+    sampling: Sampling,
+    engine: Sampler = sample_with_nutpie,
+    max_draws: int = 25_000,
+    wanted_ess: float = 0,
+    spread: Spread = map,
+    begun: Posterior | None = None,
 ) -> Posterior:
-    """Choose the centring from a pilot, then sample until the checks pass or nothing more can be tried."""
-    centring = model.terms.centring
-    points = engine(model, centring, replace(sampling, **_PILOT, label=None)).points  # type: ignore[arg-type]
-    effects = model.effects(points, centring)
-    while True:
-        centring = best_centring(model, points, effects)
-        chains = engine(model, centring, sampling)
-        points, effects = chains.points, model.effects(chains.points, centring)
-        population, units = points[:, :, : model.population_rows].copy(), effects[:, :, -len(model.cohort.table) :]
-        posterior = Posterior(model, sampling, centring, population, units, chains.diverging)
-        again = _next_attempt(posterior, max_draws)
-        if posterior.converged or again is None:
-            return posterior
-        log.info("%s: %s. Sampling again.", model.learner.name, posterior.describe_convergence())
-        sampling = again
+    """Sample until the checks pass and the population has the wanted ESS, or until nothing more can be tried.
 
-
-def _next_attempt(posterior: Posterior, max_draws: int) -> Sampling | None:
-    """More draws for poor mixing, and smaller steps for divergences. None where neither can help any more."""
-    sampling = again = posterior.sampling
-    if not (posterior.rhat < MAX_RHAT and posterior.ess > MIN_ESS):
-        if sampling.draws >= max_draws:
-            return None
-        again = replace(again, draws=min(int(sampling.draws * _LONGER), max_draws), warmup=2 * sampling.warmup)
-    if posterior.diverging.mean() >= MAX_DIVERGING / 2 and sampling.target_accept < _MAX_TARGET:
-        again = replace(again, target_accept=1 - (1 - sampling.target_accept) / 3)
-    return None if again == sampling else again
-
-
-def best_centring(model: Hierarchy, points: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    """For each sd and parameter, the share of the prior variance that the data remove where the sd is low.
-
-    A share that suits the typical sd leaves a funnel where it nears zero, in which a chain now and then sticks.
+    Chains that are only too short get further stretches. After divergences they start again, with smaller steps.
+    With no `max_draws` there is one stretch, and to pass that in as `begun` only saves making it again.
     """
-    sd = np.exp(pooled(points)[:, model.sd_rows])
-    variances = effects.var(axis=(0, 1))
-    typical = np.array([variances[model.terms.which_sd == row].mean(axis=0) for row in range(sd.shape[1])])
-    precision = np.maximum(1 / typical - 1 / (sd**2).mean(axis=0), 0)
-    low = np.maximum(sd.mean(axis=0) - 2 * sd.std(axis=0), 0)
-    return 1 - 1 / (1 + precision * low**2)
+
+    def stretch(approximation: Approximation, earlier: Posterior | None) -> Posterior:
+        chains = list(spread(partial(engine, model, approximation, sampling), range(sampling.chains)))
+        arrays = {name: np.array([getattr(chain, name) for chain in chains]) for name in vars(chains[0])}
+        if earlier:
+            arrays = {name: np.concatenate([getattr(earlier, name), new], axis=1) for name, new in arrays.items()}
+        return Posterior(model, sampling, **arrays)
+
+    posterior = begun or stretch(approximate(model)[0], None)
+    while True:
+        length, diverging = posterior.diverging.shape[1], posterior.diverging.mean()
+        shortfall = max(MIN_ESS / posterior.ess, wanted_ess / posterior.population_ess)
+        if not max_draws or (posterior.converged and shortfall <= 1):
+            return posterior
+        wanted = min(int(length * np.clip(np.nan_to_num(_MARGIN * shortfall), 1.3, _MOST_GROWTH)), max_draws)
+        afresh = diverging >= MAX_DIVERGING and sampling.target_accept < _MAX_TARGET
+        if not afresh and wanted <= length:
+            return posterior
+        if diverging >= MAX_DIVERGING / 2 and sampling.target_accept < _MAX_TARGET:
+            sampling = replace(sampling, target_accept=1 - (1 - sampling.target_accept) / 3)
+        log.debug("%s: %s. Sampling further.", model.learner.name, posterior.describe_convergence())
+        approximation = Approximation.of(model, posterior.sites, pooled(posterior.population).mean(axis=0))
+        sampling = replace(sampling, draws=length if afresh else wanted - length, attempt=sampling.attempt + 1)
+        posterior = stretch(approximation, None if afresh else posterior)
 
 
 def pooled(draws: np.ndarray) -> np.ndarray:

@@ -4,22 +4,28 @@ They learn what they paid where that was shown, and otherwise the opposite of th
 """
 
 from collections.abc import Sequence
+from typing import ClassVar
+
+from sympy import Expr
 
 from bids_prl.learners.learner import Names
-from bids_prl.learners.parameter import share
+from bids_prl.learners.parameter import Parameter, share
 from bids_prl.learners.parts import VALUES, Lesson, Term
 from bids_prl.learners.trial import Trial
 
 
 class Counterfactual(Term):
-    parameters = (
+    parameters: ClassVar[Sequence[Parameter]] = (
         share("counterfactual", "counterfactual weight", "Learning about the other option, as a share of the chosen."),
     )
     needs = VALUES
 
+    def weight(self, p: Names) -> Expr:
+        return p.counterfactual
+
     def teach(self, p: Names, trial: Trial, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
         unchosen = trial.forgone_shown * trial.forgone + (1 - trial.forgone_shown) * (1 - trial.reward)
         return [
-            Lesson(chosen + other * p.counterfactual, chosen * trial.reward + (1 - chosen) * unchosen)
+            Lesson(chosen + other * self.weight(p), chosen * trial.reward + (1 - chosen) * unchosen)
             for chosen, other in zip(trial.chosen, trial.passed_over, strict=True)
         ]

@@ -19,9 +19,10 @@ from bids_prl.errors import UsageError
 from bids_prl.fitting.definitions import defined_learner
 from bids_prl.fitting.evidence.comparison import rank_models
 from bids_prl.fitting.trialwise import Regressors, value_names
-from bids_prl.learners import LEARNERS, Learner
-from bids_prl.learners.catalogue import RULES
+from bids_prl.learners import Learner
+from bids_prl.learners.catalogue import RULES, learner_named
 from bids_prl.stages.behavior.models import StudyModels
+from bids_prl.stages.behavior.search import Found
 
 _REVISION = 3
 _THINNED = 16  # a runner-up's values serve only to check headlines
@@ -33,8 +34,8 @@ def comparison_key(models: StudyModels) -> str:
     return digest(list(models.keys.items()), inputs.data_key, settings, list(inputs.data.sources.values()), _REVISION)
 
 
-def compare_fits(models: StudyModels, fits: Mapping[str, ModelFit]) -> CohortFit:
-    inputs, options, key = models.inputs, models.options, comparison_key(models)
+def compare_fits(models: StudyModels, found: Found) -> CohortFit:
+    inputs, options, key, fits = models.inputs, models.options, comparison_key(models), found.fits
     data, study = inputs.data, inputs.job.study
     exclusions = [each for fit in fits.values() for each in fit.record.exclusions]
     announce(exclusions)
@@ -44,7 +45,9 @@ def compare_fits(models: StudyModels, fits: Mapping[str, ModelFit]) -> CohortFit
         ranking.caveats.append('There are no trial tables yet: name their model under [fit], as regressors = "NAME".')
         model = None
     model = model if model and fits[model].record.usable else None
-    files = _comparison_files(data.task, ranking.table, model, key)
+    files = _comparison_files(data.task, _with_screened(ranking.table, found), model, key)
+    if found.terms is not None:
+        files |= table_files(names.cohort_table(data.task, "terms"), found.terms, {"FitHash": key})
     if ranking.pairs is not None:
         files |= table_files(names.cohort_table(data.task, "pairs"), ranking.pairs, {"FitHash": key})
     record = FitRecord(
@@ -52,7 +55,7 @@ def compare_fits(models: StudyModels, fits: Mapping[str, ModelFit]) -> CohortFit
         files=list(files),
         task=data.task,
         model=model,
-        fits=models.keys,
+        fits={name: fit.record.key for name, fit in fits.items()},
         data_key=inputs.data_key,
         choices=inputs.choice_digests,
         factors=data.cohort.factors,
@@ -67,7 +70,8 @@ def compare_fits(models: StudyModels, fits: Mapping[str, ModelFit]) -> CohortFit
     )
     trials = data.trials
     if model:
-        learner = next(learner for learner in models.learners if learner.name == model)
+        learner = learner_of(fits[model], options, inputs.job.own_learners)
+        assert learner
         trials = with_values(trials, fits[model], learner, options)
     return _with_runners_up(
         CohortFit(record, files | _trial_members(trials), fits), data.trials, inputs.job.own_learners
@@ -107,7 +111,7 @@ def original_learner(
 ) -> Learner | None:
     """Before the study's priors and constants. `levels` are those of the columns that its parameters differ by."""
     if name not in options.define:
-        return (LEARNERS | {learner.name: learner for learner in own_learners}).get(name)
+        return {learner.name: learner for learner in own_learners}.get(name) or learner_named(name)
     rule = options.define[name].rule
     whole = None if rule in RULES else original_learner(rule, levels, options, own_learners)
     if whole is None and rule not in RULES:
@@ -127,6 +131,15 @@ def with_values(
     draws = draws[::every, choices.units.merge(units.reset_index(names="unit"))["unit"]]
     shared = None if fit.record.shared is None else np.array(fit.record.shared)
     return trials.join(Regressors(learner, choices, draws, shared).table())
+
+
+def _with_screened(table: pd.DataFrame, found: Found) -> pd.DataFrame:
+    """They follow the full fits."""
+    if not found.screened:
+        return table.assign(screened=False)
+    screened = pd.DataFrame(found.screened).sort_values("log_evidence", ascending=False)
+    screened = screened.assign(method="screened", explains="choices", screened=True, complete=table["complete"].all())
+    return pd.concat([table.assign(screened=False).astype({"converged": "boolean"}), screened], ignore_index=True)
 
 
 def _comparison_files(task: str, table: pd.DataFrame, model: str | None, key: str) -> Files:

@@ -32,17 +32,18 @@ def planned_fit(inputs: Inputs) -> tuple["StudyModels", CohortFit | None]:
 def make_fit(level: str, models: "StudyModels") -> CohortFit:
     """It is made once, however many jobs ask for it."""
     from bids_prl.stages.behavior.comparison import compare_fits, comparison_key
+    from bids_prl.stages.behavior.search import find_fits
 
     inputs, store = models.inputs, FitStore(models.inputs.job.output.root)
     announce(inputs.data.exclusions)
     if not inputs.speaks_for_cohort(level):
-        fit = compare_fits(models, models.fit(store, keep=False))
+        fit = compare_fits(models, find_fits(models, store, keep=False))
         sweep(level, inputs, fit)
         return fit
     with one_at_a_time(store.root / names.fit_lock(inputs.task), "the cohort's fit"):
         if stored := store.cohort(inputs.task, comparison_key(models)):
             log.info("The fit is up to date.")
-        fit = stored or compare_fits(models, models.fit(store, keep=True))
+        fit = stored or compare_fits(models, find_fits(models, store, keep=True))
         _publish(level, inputs, fit)
     for caveat in fit.record.caveats:
         log.warning("%s", caveat)
@@ -95,7 +96,7 @@ def given_fit(inputs: Inputs, fit: CohortFit) -> CohortFit:
             f"({listed(cohort.cells.index)}), or with other people in them. {cure}"
         )
     options = job.study.fit
-    wanted = [options.regressors] if options.regressors else list(options.model_names or filter(None, [record.model]))
+    wanted = [options.regressors] if options.regressors else [] if options.searches else options.model_names
     if record.model in wanted or not wanted:
         return fit
     usable = [name for name in fit.ranking if name in wanted and fit.models[name].record.usable]

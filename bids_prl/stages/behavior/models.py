@@ -1,10 +1,10 @@
 """Fitting a study's learners. Each fit is keyed and stored alone, so only those that are new are made."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +16,20 @@ from bids_prl.derivatives.fits import UNITS, FitStore, ModelFit, draws_member
 from bids_prl.derivatives.formats import Files, array_bytes, json_bytes, posterior_bytes, table_files, tsv_text
 from bids_prl.derivatives.records import ModelRecord
 from bids_prl.errors import DataError, listed
-from bids_prl.fitting.engines.stan_program import stan_data, stan_program
+from bids_prl.fitting.engines.stan_program import centring_for, stan_data, stan_program
+from bids_prl.fitting.evidence.comparison import HOPELESS
+from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
+from bids_prl.fitting.hierarchy.posterior import AMPLE_ESS, Posterior
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
 from bids_prl.fitting.inputs import inputs_of
 from bids_prl.fitting.learner_choice import choose_learners, settings_of, source_of
-from bids_prl.fitting.problem import FitProblem
+from bids_prl.fitting.problem import Effort, Fit, FitProblem
+from bids_prl.fitting.search import Search
 from bids_prl.fitting.trialwise import learning_parameters, value_names
 from bids_prl.learners import Learner, write_out
+from bids_prl.runtime.threads import Spread
 from bids_prl.stages.inputs import Inputs
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 log = logging.getLogger(__name__)
 
@@ -45,30 +47,29 @@ class StudyModels:
         except DataError as error:
             raise DataError(f"{data.source}: {error}") from None
         self.learners = choose_learners(options, self.problem.choices, job.own_learners)
+        self._made: dict[str, ModelFit] = {}  # by key
+        self._begun: dict[str, Posterior] = {}  # by name
 
     @cached_property
     def keys(self) -> dict[str, str]:
-        """By model. Point estimates depend neither on the groups nor on chance."""
+        """By model, of the first fits of those that the study names."""
+        return {learner.name: self.key_of(learner) for learner in self.learners}
+
+    def key_of(self, learner: Learner, effort: str = "brief") -> str:
+        choices = self.problem.choices
+        numbers = [array_digest(values) for values in _numbers_read(learner, choices)]
+        return digest(source_of(learner, choices.form), numbers, self._method, effort, _REVISION)
+
+    @cached_property
+    def _method(self) -> list[Any]:
+        """Point estimates depend neither on the groups nor on chance."""
         choices, options, job = self.problem.choices, self.options, self.inputs.job
-        if options.pooling == "none":
-            how: list[Any] = [options.objective, options.erratic]
-        else:
-            sampling = options.model_dump(
-                include={"scale", "evidence", "chains", "draws", "max_draws", "target_accept"}
-            )
-            spreads = len(self.problem.cohort.variance_groups(options.variances).cells)
-            how = [sampling, spreads, cohort_digest(self.problem.cohort), job.engine, job.seed]
         sequences = [tsv_text(choices.units), array_digest(choices.unit), array_digest(choices.lengths)]
-        return {
-            learner.name: digest(
-                source_of(learner, choices.form),
-                [array_digest(values) for values in _numbers_read(learner, choices)],
-                sequences,
-                how,
-                _REVISION,
-            )
-            for learner in self.learners
-        }
+        if options.pooling == "none":
+            return [sequences, options.objective, options.erratic]
+        sampling = options.model_dump(include={"scale", "evidence", "chains", "draws", "max_draws", "target_accept"})
+        spreads = len(self.problem.cohort.variance_groups(options.variances).cells)
+        return [sequences, sampling, spreads, cohort_digest(self.problem.cohort), job.engine, job.seed]
 
     def check(self) -> None:
         for learner in self.learners:
@@ -77,25 +78,73 @@ class StudyModels:
     def candidate_names(self) -> tuple[list[str], list[str]]:
         """The parameters and the trial-wise values of the models that could give the regressors."""
         learners = [learner for learner in self.learners if self.options.regressors in (None, learner.name)]
+        if self.options.searches and not self.options.regressors:
+            search = Search(self.problem.choices, lambda _: ())
+            others = [
+                other
+                for start in search.starts
+                if start.rule in ("delta", "hmm")
+                for other in search.toggled(start).values()
+            ]
+            learners += [recipe.learner for recipe in [*search.starts, *others]]
         parameters = [name for learner in learners for name in learner.parameter_names]
         return parameters, [name for learner in learners for name in value_names(learner, self.problem.choices.form)]
 
-    def fit(self, store: FitStore, keep: bool) -> dict[str, ModelFit]:
-        """Every learner's fit, in their order. With `keep`, new ones are stored as they arrive."""
+    def fit(self, learners: Sequence[Learner], store: FitStore, keep: bool) -> dict[str, ModelFit]:
+        """These learners' fits, in their order. With `keep`, new ones are stored as they arrive.
+
+        All get a brief one. Those that could matter then go on until they converge, and the winner until it is precise.
+        """
+        efforts: dict[str, Effort] = {learner.name: "brief" for learner in learners}
+        while True:
+            fits = self._at_efforts(learners, efforts, store, keep)
+            if self.options.pooling == "none" or not (further := self._further_efforts(fits, efforts)):
+                return fits
+            efforts |= further
+
+    def _further_efforts(self, fits: Mapping[str, ModelFit], efforts: Mapping[str, Effort]) -> dict[str, Effort]:
+        scores, further = [fit.record.score for fit in fits.values()], dict[str, Effort]()
+        for data in {score["explains"] for score in scores}:
+            rivals = {
+                s["model"]: s
+                for s in scores
+                if s["explains"] == data and (s["converged"] or efforts[s["model"]] == "brief")
+            }
+            best = max(rivals, key=lambda name: rivals[name]["nested"], default=None)
+            for name, score in rivals.items():
+                imprecise = self.settings.until_ample and score["ess_population"] < AMPLE_ESS
+                if name in (best, self.options.regressors) and efforts[name] != "ample":
+                    further |= {name: "ample"} if imprecise or not score["converged"] else {}
+                elif not score["converged"] and score["nested"] >= rivals[best or name]["nested"] - HOPELESS:
+                    further[name] = "converged"
+        return further
+
+    def _at_efforts(
+        self, learners: Sequence[Learner], efforts: Mapping[str, Effort], store: FitStore, keep: bool
+    ) -> dict[str, ModelFit]:
         task, problem = self.inputs.task, self.problem
-        fits = {name: fit for name, key in self.keys.items() if (fit := store.model(task, name, key))}
+        keys = {learner.name: self.key_of(learner, efforts[learner.name]) for learner in learners}
+        fits = {name: fit for name, key in keys.items() if (fit := self._made.get(key) or store.model(task, name, key))}
         # The largest go first, so that all end together.
-        new = sorted((each for each in self.learners if each.name not in fits), key=problem.effort, reverse=True)
-        if new:
-            self._announce([learner for learner in self.learners if learner in new])
-        results = self.inputs.job.workers.map(
-            partial(_fit_model, problem, task, self.keys), new, None, problem.memory(self.learners)
-        )
-        for fit in map(_Fitted.as_stored, results):
-            log.info("%s: %s", fit.record.model, fit.record.description)
+        new = sorted((each for each in learners if each.name not in fits), key=problem.effort, reverse=True)
+        if first := [learner for learner in learners if learner in new and efforts[learner.name] == "brief"]:
+            self._announce(first)
+        if again := [learner.name for learner in new if learner not in first]:
+            log.info("Sampling %s further.", listed(again, 20))
+
+        def fit_one(learner: Learner, spread: Spread) -> _Fitted:
+            fit = problem.fit(learner, spread, efforts[learner.name], self._begun.pop(learner.name, None))
+            return _fitted(problem, task, keys[learner.name], learner, fit)
+
+        for result in self.inputs.job.workers.coordinate(fit_one, new, problem.memory(learners)):
+            fit, name = result.as_stored(), result.record.model
+            log.info("%s: %s", name, fit.record.description)
             members = store.put(fit.archive_name, fit.record, fit.members) if keep else fit.members
-            fits[fit.record.model] = ModelFit(fit.record, members)
-        return {learner.name: fits[learner.name] for learner in self.learners}
+            fits[name] = self._made[keys[name]] = ModelFit(fit.record, members)
+            if result.posterior and efforts[name] == "brief":  # the best so far is the one most likely to go on
+                leader = max(fits.values(), key=lambda each: each.record.score["nested"])
+                self._begun = {name: result.posterior} if leader is fits[name] else self._begun
+        return {learner.name: fits[learner.name] for learner in learners}
 
     def _announce(self, learners: list[Learner]) -> None:
         problem, trials = self.problem, self.inputs.data.trials
@@ -117,34 +166,33 @@ def _numbers_read(learner: Learner, choices: Choices) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class _Fitted:
-    """What is kept of a fit. It may come from another machine."""
+    """What is kept of a fit."""
 
     record: ModelRecord
     files: Files
     other_members: Files
-    posterior: "xr.DataTree | None"  # not yet as a file: on a Dask worker, xarray asks the cluster for a lock and fails
+    posterior: Posterior | None  # not yet as a file, as only one thread writes those
 
     def as_stored(self) -> ModelFit:
         record, files = self.record, dict(self.files)
         if self.posterior is not None:
             name = names.model_file(record.task, record.model, "posterior.nc")
-            files[name] = posterior_bytes(self.posterior, {"FitHash": record.key})
+            files[name] = posterior_bytes(posterior_tree(self.posterior), {"FitHash": record.key})
         return ModelFit(record.model_copy(update={"files": list(files)}), files | self.other_members)
 
 
-def _fit_model(problem: FitProblem, task: str, keys: Mapping[str, str], learner: Learner, threads: int) -> _Fitted:
-    fit, name = problem.fit(learner, threads), learner.name
-    regressors, stamp = fit.regressors, {"FitHash": keys[name], "Converged": fit.usable}
+def _fitted(problem: FitProblem, task: str, key: str, learner: Learner, fit: Fit) -> _Fitted:
+    name, regressors, stamp = learner.name, fit.regressors, {"FitHash": key, "Converged": fit.usable}
     files: Files = {}
     for suffix, table in fit.tables().items():
         files |= table_files(names.cohort_table(task, suffix, name), table, stamp)
     posterior = fit.posterior if isinstance(fit, HierarchicalFit) else None
     if posterior and problem.settings.engine == "stan":
         files[names.model_file(task, name, "program.stan")] = stan_program(posterior.model).encode()
-        data = stan_data(posterior.model, posterior.centring)
+        data = stan_data(posterior.model, centring_for(posterior.model, approximate(posterior.model)[0]))
         files[names.model_file(task, name, "standata.json")] = json_bytes(data, indent=None)
     record = ModelRecord(
-        key=keys[name],
+        key=key,
         task=task,
         model=name,
         usable=fit.usable,
@@ -159,4 +207,4 @@ def _fit_model(problem: FitProblem, task: str, keys: Mapping[str, str], learner:
         exclusions=fit.exclusions,
     )
     members = {UNITS: tsv_text(problem.choices.units).encode(), draws_member(name): array_bytes(regressors.draws)}
-    return _Fitted(record, files, members, posterior_tree(posterior) if posterior else None)
+    return _Fitted(record, files, members, posterior)

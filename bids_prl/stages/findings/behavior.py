@@ -101,7 +101,7 @@ class _Tests:
         problem = FitProblem(trials, data.cohort, settings)
         if not is_applicable(learner, problem.choices):
             return []
-        posterior = problem.sample(learner, job.workers.threads)
+        (posterior,) = job.workers.coordinate(problem.sample, [learner])
         if not posterior.converged:
             return []
         return parameter_findings(

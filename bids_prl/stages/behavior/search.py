@@ -1,0 +1,86 @@
+"""A study's fits: those that it names and, by default, the best that a search finds."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bids_prl.derivatives import names
+from bids_prl.derivatives.fits import FitStore, ModelFit
+from bids_prl.derivatives.records import ModelRecord
+from bids_prl.errors import DataError
+from bids_prl.fitting.learner_choice import configured
+from bids_prl.fitting.problem import FitProblem
+from bids_prl.fitting.search import Search
+from bids_prl.learners import Learner
+from bids_prl.learners.catalogue import Recipe
+from bids_prl.stages.behavior.models import StudyModels
+
+log = logging.getLogger(__name__)
+
+_MOST_FAILURES = 3  # of full fits, before the search stops looking further down its list
+
+
+@dataclass(frozen=True)
+class Found:
+    fits: dict[str, ModelFit]
+    screened: list[dict[str, object]] = field(default_factory=list)  # the scores of the models that got no full fit
+    terms: pd.DataFrame | None = None  # what each is worth
+
+
+def find_fits(models: StudyModels, store: FitStore, keep: bool) -> Found:
+    if not models.options.searches:
+        return Found(models.fit(models.learners, store, keep))
+    search = Search(models.problem.choices, partial(_screen, models, store, keep))
+    log.info(
+        "Searching among %s, with the terms %s.",
+        ", ".join(dict.fromkeys(each.rule for each in search.starts)),
+        ", ".join(search.terms),
+    )
+    search.run()
+    if not search.rivals():
+        raise DataError(f"{models.inputs.data.source}: there are too few trials to tell any model's parameters apart.")
+    recipes = {recipe.name: recipe for recipe in search.rivals()}
+    while True:
+        found = {name: configured(recipe.learner, models.options) for name, recipe in recipes.items()}
+        fits = models.fit(list((found | {each.name: each for each in models.learners}).values()), store, keep)
+        evidence = {name: fit.record.score["nested"] for name, fit in fits.items() if fit.record.usable}
+        winner = max(
+            (recipe for name, recipe in recipes.items() if name in evidence),
+            key=lambda each: evidence[each.name],
+            default=None,
+        )
+        search.evaluate(search.toggled(winner).values() if winner else ())
+        failed = [recipe for name, recipe in recipes.items() if name not in evidence]
+        more = {recipe.name: recipe for recipe in search.rivals(failed) if recipe.name not in recipes}
+        if not more or len(failed) >= _MOST_FAILURES:
+            break
+        recipes |= more
+    screened = [
+        {"model": recipe.name, "log_evidence": score, "parameters": len(recipe.learner.parameters)}
+        for recipe, score in search.scores.items()
+        if recipe.name not in fits and np.isfinite(score)
+    ]
+    return Found(fits, screened, search.worth_of_terms(winner, evidence) if winner else None)
+
+
+def _screen(models: StudyModels, store: FitStore, keep: bool, recipes: Sequence[Recipe]) -> Iterator[float]:
+    """Estimates are stored as fits are, so that an interrupted search goes on where it was."""
+    task, learners = models.inputs.task, [configured(recipe.learner, models.options) for recipe in recipes]
+    keys = {learner.name: models.key_of(learner, "screened") for learner in learners}
+    stored = {name: fit.record for name, key in keys.items() if (fit := store.model(task, name, key))}
+    new = [learner for learner in learners if learner.name not in stored]
+    estimates = models.inputs.job.workers.map(partial(_estimate, models.problem), new, "Screening models")
+    for learner, estimate in zip(new, estimates, strict=True):
+        name = learner.name
+        stored[name] = ModelRecord(key=keys[name], task=task, model=name, usable=False, score={"screened": estimate})
+        if keep:
+            store.put(names.fit_archive(task, keys[name], name), stored[name], {})
+    return (stored[name].score["screened"] for name in keys)
+
+
+def _estimate(problem: FitProblem, learner: Learner, _: int) -> float:
+    return float(problem.screen(learner))
