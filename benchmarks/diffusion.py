@@ -1,6 +1,7 @@
 """Effective samples a second of rlddm, beside Stan and HSSM for the same posterior, as in `benchmarks.sampling`.
 
-The peers run four chains of 400 warm-up iterations and 1,000 draws. HSSM's time includes JAX's compiling, which it repeats in every run.
+The peers run four chains of 400 warm-up iterations and 1,000 draws. HSSM's time includes JAX's compiling, which it
+repeats in every run.
 """
 
 import argparse

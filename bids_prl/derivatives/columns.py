@@ -112,7 +112,7 @@ _BY_KIND = {
         "fewest_participants": "The fewest people at any of its tested voxels.",
     },
     "comparison": {
-        "log_evidence": "Log marginal likelihood; n/a where the fit did not converge, unless it is far behind.",
+        "log_evidence": "Log marginal likelihood; n/a where the fit did not converge, unless it is clearly behind.",
         "method": "Which estimate is log_evidence: nested, bridge or screened.",
         "screened": "Whether the search only estimated this model's evidence, without a full fit.",
         "ess_population": "The smallest bulk effective sample size among the population's parameters.",
@@ -136,7 +136,7 @@ _BY_KIND = {
         "divergences": "The share of transitions that diverged (0-1).",
         "draws": "Draws over all chains.",
         "slow_participants": "People whose own parameters fail the convergence checks.",
-        "complete": "Whether every full fit converged, or was over 100 nats behind the best.",
+        "complete": "Whether every full fit converged, or was clearly behind the best.",
         "explains": "The data that the model gives a probability to. Only models of the same data are ranked together.",
         "regressors": "Whether this model gave the trial-wise values.",
     },

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 
 _IMPULSE = 0.1  # seconds
+_MANY_ROWS = 100
 
 Files = dict[str, bytes]
 
@@ -58,6 +59,10 @@ def json_bytes(content: Mapping[str, Any], indent: int | None = 2) -> bytes:
 
 
 def tsv_text(table: pd.DataFrame) -> str:
+    table = table.copy(deep=False)
+    for position in np.flatnonzero(table.dtypes == "float64") if len(table) > _MANY_ROWS else ():
+        numbers = table.iloc[:, position].tolist()  # pandas formats them in the same way, four times as slowly
+        table.isetitem(position, np.array([f"{x:.9g}" if x == x else "n/a" for x in numbers], object))
     return table.to_csv(sep="\t", index=False, na_rep="n/a", float_format="%.9g", lineterminator="\n")
 
 

@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 
 from bids_prl.behavior.study_data import StudyData
 from bids_prl.behavior.task import TaskFacts
-from bids_prl.config.study import Study
+from bids_prl.config.study import FitOptions, Study
 from bids_prl.dataset.layout import parse_entities
 from bids_prl.derivatives import names
 from bids_prl.derivatives.description import DESCRIPTION
@@ -33,6 +33,13 @@ _DETAILS = "format1.json"
 _FIT = {"variances": "pooled"}
 _FIRST_LEVEL = {"spikes": False}
 _GROUP = {"noisy": "flag", "skew": "ignore"}
+
+
+class _FitOptions(FitOptions):
+    """With format 1's defaults, which its hashes leave out."""
+
+    draws: int = 2000
+    target_accept: float = 0.9
 
 
 def read_fit(root: Path, task: str, fit_hash: str) -> CohortFit | None:
@@ -84,7 +91,7 @@ def had_these_groups(fit: CohortFit, data: StudyData) -> bool:
     if set(fit.record.choices) != set(data.trials["participant_id"]) or fitted.cohort.covariates != cohort.covariates:
         return set(cohort.cells.index) <= set(fit.winner.table("population")["cell"])
     roles = [cohort.between, cohort.within, cohort.covariates]
-    options = fitted.fit.model_dump(exclude=set(_FIT), exclude_defaults=True)
+    options = _FitOptions(**details["Settings"]["fit"]).model_dump(exclude_defaults=True)
     return details["InputsHash"] == digest(
         details["Trials"], tsv_text(cohort.table), roles, details["Exclusions"], options
     )

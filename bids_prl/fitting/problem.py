@@ -25,11 +25,12 @@ from bids_prl.learners import Learner, write_out
 from bids_prl.runtime.threads import Spread
 
 Fit = HierarchicalFit | IndividualFit
-# One stretch of sampling; as many as the checks need; or as many as the model that is reported needs.
-Effort = Literal["brief", "converged", "ample"]
+# One stretch of sampling; a few more, if the checks need them; as many as they need; or until estimates are precise.
+Effort = Literal["brief", "modest", "converged", "ample"]
 
 _COPIES = 4
 _USUAL_DRAWS = 700
+_MODEST_DRAWS = 3000
 
 
 class FitProblem:
@@ -83,10 +84,9 @@ class FitProblem:
     ) -> Fit:
         if self.settings.pooling == "none":
             return fit_individuals(self.likelihood(learner), self.settings, spread)
-        settings = replace(self.settings, until_ample=self.settings.until_ample and effort == "ample")
-        return fit_hierarchy(
-            self.hierarchy(learner), replace(settings, max_draws=0) if effort == "brief" else settings, spread, begun
-        )
+        most = min({"brief": 0, "modest": _MODEST_DRAWS}.get(effort, self.settings.max_draws), self.settings.max_draws)
+        settings = replace(self.settings, max_draws=most, until_ample=self.settings.until_ample and effort == "ample")
+        return fit_hierarchy(self.hierarchy(learner), settings, spread, begun)
 
     def sample(self, learner: Learner, spread: Spread = map) -> Posterior:
         """A hierarchical fit without its evidence."""

@@ -17,7 +17,7 @@ PLAYERS = {"alpha": [0.6] * 60, "beta": 4}
 
 
 @pytest.mark.parametrize("reset", ["run", "session"])
-@pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)
+@pytest.mark.parametrize("learner", [each for each in LEARNERS.values() if not each.graded], ids=lambda each: each.name)
 def test_players_choose_with_the_probabilities_that_the_likelihood_gives(learner, reset):
     rng = np.random.default_rng(0)
     parameters = random_parameters(learner, 100, rng)

@@ -106,4 +106,5 @@ def test_a_rerun_keeps_its_fits_gives_the_same_estimates_and_leaves_nothing_stal
 
 def test_its_study_descriptions_still_load(release):
     for path in release.glob("code/bids_prl/descriptions/*.toml"):
-        assert load_study(path).events == load_study(path.stem).events
+        theirs, ours = (load_study(each).events.model_dump(exclude={"reward"}) for each in (path, path.stem))
+        assert theirs == ours  # ds004647 has since gained its rewards

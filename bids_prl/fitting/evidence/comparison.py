@@ -1,6 +1,6 @@
 """Ranking models that were fitted to the same choices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -13,7 +13,8 @@ from scipy.special import softmax
 from bids_prl.fitting.evidence.nested import MAX_ERROR
 from bids_prl.fitting.settings import FitSettings
 
-HOPELESS = 100  # nats behind the best, which longer chains could not make up
+# A model that is so many nats behind the best needs no longer chains: one that the study names, and one of a search.
+_HOPELESS, _BEATEN = 100, 5
 
 _DISTINCT = np.log(3)  # a smaller Bayes factor is barely worth a mention
 
@@ -25,12 +26,14 @@ class Ranking:
     pairs: pd.DataFrame | None = None
 
 
-def rank_models(scores: Sequence[Mapping[str, Any]], method: FitSettings) -> Ranking:
+def rank_models(scores: Sequence[Mapping[str, Any]], method: FitSettings, searched: Collection[str] = ()) -> Ranking:
     """Models of choices come first. Those that also explain response times are ranked among themselves."""
     rankings = []
     for data in sorted({score.get("explains", "choices") for score in scores}):
         own = [score for score in scores if score.get("explains", "choices") == data]
-        ranking = _by_bic(own) if method.pooling == "none" else _by_evidence(pd.DataFrame(own), method.evidence)
+        ranking = (
+            _by_bic(own) if method.pooling == "none" else _by_evidence(pd.DataFrame(own), method.evidence, searched)
+        )
         rankings.append(replace(ranking, table=ranking.table.assign(explains=data)))
     if len(rankings) == 1:
         return rankings[0]
@@ -44,15 +47,22 @@ def rank_models(scores: Sequence[Mapping[str, Any]], method: FitSettings) -> Ran
     )
 
 
-def _by_evidence(table: pd.DataFrame, method: str) -> Ranking:
-    """Probabilities are from equal prior odds. A model that did not converge takes part only if it is hopeless."""
+def is_out_of_the_running(score: Mapping[str, Any], best: float, searched: Collection[str]) -> bool:
+    """Importance sampling needs no converged chains to say so, as they only shape its proposal."""
+    margin = _BEATEN if score["model"] in searched and score["nested_error"] <= MAX_ERROR else _HOPELESS
+    return bool(score["nested"] < best - margin)
+
+
+def _by_evidence(table: pd.DataFrame, method: str, searched: Collection[str]) -> Ranking:
+    """Probabilities are from equal prior odds. A model that did not converge takes part only if it is clearly behind."""
     caveats = []
     table = table.assign(bridge=table["bridge"].mask(table["bridge_error"] > MAX_ERROR))
     if method == "bridge" and len(unsure := table["model"][table["bridge_error"] > MAX_ERROR]):
         caveats.append(f"Bridge sampling is unreliable for {', '.join(unsure)}, so nested sampling ranks the models.")
         method = "nested"
     best = table["nested"][table["converged"]].max()
-    counts = table["converged"] | (table["nested"] < best - HOPELESS)
+    behind = [is_out_of_the_running(score, best, searched) for score in table.to_dict("records")]
+    counts = table["converged"] | np.array(behind)
     table = table.assign(evidence=table[method].fillna(table["nested"]).where(counts), counts=counts)
     table = table.sort_values("evidence", ascending=False, ignore_index=True)
     evidence, error, counts = table.pop("evidence").dropna(), table[f"{method}_error"], table.pop("counts")
@@ -63,7 +73,7 @@ def _by_evidence(table: pd.DataFrame, method: str) -> Ranking:
     names = table["model"]
     if len(failed := names[~counts]):
         caveats.append(f"The comparison is incomplete: {', '.join(failed)} did not converge.")
-    if len(imprecise := names[(error > MAX_ERROR) & (table["log_evidence"] > best - HOPELESS)]):
+    if len(imprecise := names[(error > MAX_ERROR) & (table["log_evidence"] > best - _HOPELESS)]):
         caveats.append(
             f"The evidence of {', '.join(imprecise)} has an error above {MAX_ERROR}, and may be off by more."
         )

@@ -39,7 +39,7 @@ def compare_fits(models: StudyModels, found: Found) -> CohortFit:
     data, study = inputs.data, inputs.job.study
     exclusions = [each for fit in fits.values() for each in fit.record.exclusions]
     announce(exclusions)
-    ranking = rank_models([fit.record.score for fit in fits.values()], models.settings)
+    ranking = rank_models([fit.record.score for fit in fits.values()], models.settings, models.searched(fits))
     model = options.regressors or ranking.table["model"][0]
     if options.pooling == "none" and not options.regressors and len(fits) > 1:
         ranking.caveats.append('There are no trial tables yet: name their model under [fit], as regressors = "NAME".')

@@ -1,7 +1,7 @@
 """Fitting a study's learners. Each fit is keyed and stored alone, so only those that are new are made."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from bids_prl.derivatives.formats import Files, array_bytes, json_bytes, posteri
 from bids_prl.derivatives.records import ModelRecord
 from bids_prl.errors import DataError, listed
 from bids_prl.fitting.engines.stan_program import centring_for, stan_data, stan_program
-from bids_prl.fitting.evidence.comparison import HOPELESS
+from bids_prl.fitting.evidence.comparison import is_out_of_the_running
 from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.posterior import AMPLE_ESS, Posterior
@@ -102,8 +102,13 @@ class StudyModels:
                 return fits
             efforts |= further
 
+    def searched(self, names: Iterable[str]) -> set[str]:
+        """Those of these models that the study does not name."""
+        return set(names) - {learner.name for learner in self.learners}
+
     def _further_efforts(self, fits: Mapping[str, ModelFit], efforts: Mapping[str, Effort]) -> dict[str, Effort]:
         scores, further = [fit.record.score for fit in fits.values()], dict[str, Effort]()
+        searched = self.searched(fits)
         for data in {score["explains"] for score in scores}:
             rivals = {
                 s["model"]: s
@@ -115,8 +120,8 @@ class StudyModels:
                 imprecise = self.settings.until_ample and score["ess_population"] < AMPLE_ESS
                 if name in (best, self.options.regressors) and efforts[name] != "ample":
                     further |= {name: "ample"} if imprecise or not score["converged"] else {}
-                elif not score["converged"] and score["nested"] >= rivals[best or name]["nested"] - HOPELESS:
-                    further[name] = "converged"
+                elif not (score["converged"] or is_out_of_the_running(score, rivals[best or name]["nested"], searched)):
+                    further[name] = "modest" if name in searched else "converged"
         return further
 
     def _at_efforts(

@@ -54,7 +54,7 @@ def find_fits(models: StudyModels, store: FitStore, keep: bool) -> Found:
             default=None,
         )
         search.evaluate(search.toggled(winner).values() if winner else ())
-        failed = [recipe for name, recipe in recipes.items() if name not in evidence]
+        failed = [] if winner else list(recipes.values())
         more = {recipe.name: recipe for recipe in search.rivals(failed) if recipe.name not in recipes}
         if not more or len(failed) >= _MOST_FAILURES:
             break
