@@ -11,7 +11,7 @@ endif
 
 .PHONY: demo test test-slow test-container test-install image lint tools chromium \
 	bench bench-peers bench-sizes bench-scaling calibrate calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real \
-	calibrate-real-bold calibrate-headlines calibrate-recovery bench-diffusion
+	calibrate-real-bold calibrate-headlines calibrate-recovery calibrate-search bench-diffusion
 
 demo: .venv/installed
 	$(BIN)/bids_prl_demo demo
@@ -80,7 +80,7 @@ bench-scaling: .venv/installed
 	$(BIN)/python -m benchmarks.scaling cores volumes people study
 
 calibrate: calibrate-headlines calibrate-first-level calibrate-clusters calibrate-coverage calibrate-recovery calibrate-real \
-	calibrate-real-bold
+	calibrate-real-bold calibrate-search
 
 calibrate-headlines: .venv/installed
 	$(BIN)/python -m benchmarks.headlines
@@ -93,6 +93,9 @@ calibrate-clusters: .venv/installed
 
 calibrate-coverage: .venv/installed
 	$(BIN)/python -m benchmarks.coverage
+
+calibrate-search: .venv/installed
+	$(BIN)/python -m benchmarks.search $(REFERENCE)/data/behaviour
 
 calibrate-recovery: .venv/installed
 	$(BIN)/python -m benchmarks.recovery

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from benchmarks.search import headlines
 from bids_prl import simulate
 from bids_prl.behavior.anova import compare_cells
 from bids_prl.behavior.measures import TESTED, measure
@@ -13,17 +14,14 @@ from bids_prl.config.study_file import validate_study
 from bids_prl.dataset.frame import read_frame
 from bids_prl.findings.measures import anova_findings
 from bids_prl.findings.parameters import parameter_findings
-from bids_prl.fitting.evidence.comparison import rank_models
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
-from bids_prl.fitting.learner_choice import choose_learners, settings_of
+from bids_prl.fitting.learner_choice import settings_of
 from bids_prl.fitting.priors import LINKS
 from bids_prl.fitting.problem import FitProblem
 from bids_prl.learners import LEARNERS
 
 # By parameter: the median, and the sd on the link scale.
 PEOPLE = {"alpha_rew": (0.6, 0.5), "alpha_pun": (0.5, 0.5), "beta": (4, 0.25), "kappa_stim": (0.4, 0.2)}
-# A quarter of the default's draws. Every fit is counted, so their noise can only add errors.
-SHORT_CHAINS = {"chains": 2, "draws": 1000, "max_draws": 1000}
 
 
 def people(sizes, rng, sds=1.0, shifts=None):
@@ -49,12 +47,12 @@ CASES = {
 }
 
 
-def study(table, rng, model="dualStim", fit=SHORT_CHAINS):
+def study(table, rng, model="dualStim"):
     """Everyone plays 160 trials a session."""
     natural = table.assign(**{name: LINKS[_family(name)][1](table[name]) for name in PEOPLE})
     schedule = replace(SCHEDULES["zuhlsdorff2023"], runs=1, trials=160, discriminations=None)
     trials = simulate(model, natural, schedule=schedule, seed=int(rng.integers(2**31))).drop(columns="side")
-    options = validate_study({"cohort": {"within": list(table.filter(["drug"]))}, "fit": fit}, "calibration")
+    options = validate_study({"cohort": {"within": list(table.filter(["drug"]))}}, "calibration")
     return (*read_frame(trials, options), options.fit)
 
 
@@ -66,14 +64,13 @@ def measure_headlines(trials, cohort, _options):
 
 
 def parameter_headlines(trials, cohort, options, model="dualStim"):
-    """Without a `model`, those of the default set's winner."""
-    problem = FitProblem(trials, cohort, replace(settings_of(options, "nutpie", 0), progress=False))
-    if model:
-        posterior = problem.sample(LEARNERS[model])
-    else:
-        fits = {learner.name: problem.fit(learner) for learner in choose_learners(options, problem.choices)}
-        model = rank_models([fit.score for fit in fits.values()], problem.settings).table["model"][0]
-        posterior = fits[model].posterior
+    """Without a `model`, those of the search's winner."""
+    if not model:
+        data = trials[[*cohort.keys, "choice", "outcome"]].merge(cohort.table)
+        return headlines(data, cohort={"within": cohort.within})[1]
+    posterior = FitProblem(trials, cohort, replace(settings_of(options, "nutpie", 0), progress=False)).sample(
+        LEARNERS[model]
+    )
     findings = parameter_findings(posterior_tree(posterior), cohort, model, LEARNERS[model].parameter_names)
     return [finding for finding in findings if finding.headline]
 
@@ -82,13 +79,13 @@ def _family(name):
     return next(parameter.family for parameter in LEARNERS["dualStim"].parameters if parameter.name == name)
 
 
-def rates(case, studies):
+def rates(case, studies, model="dualStim"):
     """The shares of studies with a headline among the parameters, and among the measures."""
     found = []
     for seed in range(studies):
         rng = np.random.default_rng([seed, list(CASES).index(case)])
         data = study(CASES[case](rng), rng)
-        found.append([bool(parameter_headlines(*data)), bool(measure_headlines(*data))])
+        found.append([bool(parameter_headlines(*data, model)), bool(measure_headlines(*data))])
     return np.mean(found, axis=0)
 
 
@@ -108,5 +105,5 @@ def counterfactual(studies):
     for seed in range(studies):
         rng = np.random.default_rng([seed, len(CASES) + 1])
         table = people((20, 20), rng, shifts={"beta": np.log(2.5 / 4)})
-        found = parameter_headlines(*study(table, rng, "dualFictitious", SHORT_CHAINS | {"max_draws": 2500}), None)
+        found = parameter_headlines(*study(table, rng, "dualFictitious"), None)
         yield {finding.variable for finding in found}

@@ -30,6 +30,12 @@ def behavior(studies=200):
     print_row("Power", *percents(behavior_headlines.power(studies // 2)))
 
 
+def searched(studies=100):
+    print_heading("Case", "Parameters of the search's winner")
+    for case in behavior_headlines.CASES:
+        print_row(case, *percents(behavior_headlines.rates(case, studies, None)[:1]))
+
+
 def brain(studies=200):
     print_heading("Case", "Headline", "Any primary test, corrected alone")
     for case in brain_headlines.CASES:
@@ -57,7 +63,7 @@ def demo(seeds=range(20)):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (behavior, brain, counterfactual, demo)}
+    parts = {part.__name__: part for part in (behavior, searched, brain, counterfactual, demo)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     low, high = np.divide(stats.binom.interval(0.95, 200, 0.05), 200)

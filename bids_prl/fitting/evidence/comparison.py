@@ -14,7 +14,7 @@ from bids_prl.fitting.evidence.nested import MAX_ERROR
 from bids_prl.fitting.settings import FitSettings
 
 # A model that is so many nats behind the best needs no longer chains: one that the study names, and one of a search.
-_HOPELESS, _BEATEN = 100, 5
+_HOPELESS, _BEATEN = 100, 3
 
 _DISTINCT = np.log(3)  # a smaller Bayes factor is barely worth a mention
 
@@ -54,7 +54,7 @@ def is_out_of_the_running(score: Mapping[str, Any], best: float, searched: Colle
 
 
 def _by_evidence(table: pd.DataFrame, method: str, searched: Collection[str]) -> Ranking:
-    """Probabilities are from equal prior odds. A model that did not converge takes part only if it is clearly behind."""
+    """Probabilities are from equal prior odds. One that did not converge takes part only if it is clearly behind."""
     caveats = []
     table = table.assign(bridge=table["bridge"].mask(table["bridge_error"] > MAX_ERROR))
     if method == "bridge" and len(unsure := table["model"][table["bridge_error"] > MAX_ERROR]):
