@@ -11,7 +11,7 @@ endif
 
 .PHONY: demo test test-slow test-container test-install image lint tools chromium \
 	bench bench-peers bench-sizes bench-scaling calibrate calibrate-first-level calibrate-clusters calibrate-coverage calibrate-real \
-	calibrate-real-bold calibrate-headlines calibrate-recovery calibrate-search bench-diffusion
+	calibrate-real-bold calibrate-headlines calibrate-recovery calibrate-search bench-diffusion bench-fits
 
 demo: .venv/installed
 	$(BIN)/bids_prl_demo demo
@@ -51,13 +51,14 @@ lint: .venv/developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-peers bench-diffusion bench-sizes bench-scaling
+bench: bench-peers bench-diffusion bench-fits bench-sizes bench-scaling
 
 bench-peers: tools
 	$(BIN)/python -m benchmarks.first_level
 	$(BIN)/python -m benchmarks.group_level
 	$(BIN)/python -m benchmarks.libraries
 	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench
+	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench --runs 1 --trials 90
 	$(BIN)/python -m benchmarks.sampling $(REFERENCE)/bench --engine stan --seeds 2
 
 bench-diffusion: tools .hssm/installed
@@ -69,12 +70,15 @@ bench-diffusion: tools .hssm/installed
 	.hssm/bin/pip install --quiet hssm==0.3.0 pyhgf==0.2.12 "matplotlib<3.10"
 	touch $@
 
+bench-fits: .venv/installed
+	$(BIN)/python -m benchmarks.fits release cores people online
+	$(BIN)/python -m benchmarks.fits release cores people --short
+
 bench-sizes: .venv/installed
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.functions features
 	$(BIN)/python -m benchmarks.functions maps
 	$(BIN)/python -m benchmarks.functions gradients
-	$(BIN)/python -m benchmarks.functions learners --sizes small paper "10× people"
 
 bench-scaling: .venv/installed
 	$(BIN)/python -m benchmarks.scaling cores volumes people study

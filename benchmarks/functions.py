@@ -162,18 +162,9 @@ def gradients(sizes):
         measure.print_row(name, *(f"{gradient_microseconds(SIZES[size], name):.0f} µs" for size in sizes))
 
 
-def learners(sizes):
-    measure.print_heading("`fit`, in CPU time", *sizes)
-    for name in OF_WINS_AND_LOSSES:
-        fits = (measure.function(partial(converges, model=name), SIZES[size], None) for size in sizes)
-        measure.print_row(
-            name, *(f"{cost._replace(seconds=cost.cpu)}" + " (not converged)" * (not ok) for cost, ok in fits)
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {part.__name__: part for part in (features, maps, gradients, learners)}
+    parts = {part.__name__: part for part in (features, maps, gradients)}
     parser.add_argument("part", choices=parts)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     arguments = parser.parse_args()

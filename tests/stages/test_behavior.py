@@ -132,20 +132,15 @@ def test_zuhlsdorffs_analysis(reference, tmp_path, run):
     assert set(study.table("group/*_checks.tsv")["kind"]) == {"closed loop"}
 
 
-@pytest.mark.parametrize(
-    ("models", "count"), [(["dualStim", "dualStimSide"], 2), pytest.param([], 11, marks=pytest.mark.slow)]
-)
-def test_the_generating_model_wins_at_the_papers_size(reference, tmp_path, run, models, count):
+@pytest.mark.parametrize("models", [["dualStim", "dualStimSide"], pytest.param([], marks=pytest.mark.slow)])
+def test_the_generating_model_wins_at_the_papers_size(reference, tmp_path, run, models):
     subprocess.run([sys.executable, reference.parent / "bench/make_cohort.py", tmp_path], check=True)
     study = Study(tmp_path, run)
-    study.config.write_text(f"[fit]\ndraws = 600\nmodels = {models}\n")
+    study.config.write_text(f"[fit]\nmodels = {models}\n")
     assert study("behavior")[0] == 0
     comparison = study.table("group/*_comparison.tsv")
-    assert (len(comparison), comparison["model"][0], comparison["probability"][0]) == (
-        count,
-        "dualStimSide",
-        pytest.approx(1),
-    )
+    assert comparison["model"][0] == "dualStimSide"
+    assert comparison.set_index("model")["log_evidence"].diff().cumsum()["dualStim"] < -15
     effects = study.table("group/*_findings.tsv").query("headline").set_index("name")["effect"]
     assert effects["kappa_stim: GD - HC"] < 0 < effects["kappa_stim: CUD - GD"]
     row = (
