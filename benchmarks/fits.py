@@ -64,9 +64,7 @@ def release(folder, runs, trials, arguments):
 def cores(folder, runs, trials, arguments):
     call = partial(behavior, folder, write_events(folder / "bids", cohort(56, runs, trials, arguments.seed)), "", "new")
     _, one, two = (call(threads=threads).seconds for threads in (2, 1, 2))
-    print(
-        f"The default call, {runs * trials} trials: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}×"
-    )
+    print(f"The default call, {runs * trials} trials: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}×")
 
 
 def people(_folder, runs, trials, arguments):

@@ -56,13 +56,14 @@ def task_for(name, rng):
     if name == "kalman":
         walks = 50 + rng.normal(0, 3, (3, 120, 3)).cumsum(axis=1).reshape(-1, 3) + rng.normal(0, 4, (360, 3))
         return pd.DataFrame(walks, columns=["reward_A", "reward_B", "reward_C"]).assign(run=trial // 120), {
-            "reward": "reward"
+            "reward": "scaled_reward",
+            "reward_range": [0, 1],
         }
     if name == "goNoGo":
         cue = rng.permutation(trial % 4)
         good = [(rng.random(360) < np.where(cue % 2 == action, 0.8, 0.2)) - 1.0 * (cue >= 2) for action in (0, 1)]
         table = pd.DataFrame({"reward_nogo": good[0], "reward_go": good[1], "context": cue, "run": trial // 120})
-        return table, {"reward": "reward"}
+        return table, {"reward": "scaled_reward", "reward_range": [0, 1]}
     if name in ("hgf", "pearceHall", "by"):
         wild = trial // 90 % 2 == 1
         first = np.where(np.where(wild, trial // 15 % 2, trial // 180), 0.8, 0.2)

@@ -306,7 +306,8 @@ def simulate(
     Returns
     -------
     DataFrame
-        Trials that `fit` and `analyse` accept, with the learner's true trial-wise values.
+        Trials that `fit` and `analyse` accept, with the learner's true trial-wise values. Amounts are scaled by the
+        percentiles of the schedule's own. To fit on that scale, read `scaled_reward` with reward_range = [0, 1].
     """
     if isinstance(model, Result):
         if model._options.objective == "lesage":

@@ -1,6 +1,6 @@
 """Which rules and terms to try, for a study that names no models.
 
-One model of each family is screened. From the best, terms are added and removed for as long as the evidence rises, and
+One model of each family is screened. From the best, terms are added, removed and swapped for as long as the evidence rises, and
 the other rules are tried with the terms found. The hidden Markov family has other terms, and so a climb of its own.
 """
 
@@ -13,14 +13,17 @@ import pandas as pd
 
 from bids_prl.behavior.choices import Choices
 from bids_prl.behavior.sequences import group_numbers
+from bids_prl.fitting.evidence.comparison import PARAMETER_COST
 from bids_prl.fitting.inputs import is_applicable
 from bids_prl.learners.catalogue import NAMED_TERMS, RULES, Recipe
 
 # A screened estimate can fall a few nats short. This many behind the best still counts as a close rival.
-CLOSE = 8.0
+CLOSE = 7.0
 
-_COUNTERFACTUALS, _STICKINESSES = {"fictitious", "counterfactual"}, {"stimulus", "trace"}
-_CLEAR_GAIN = 3.0
+_COUNTERFACTUALS = {"fictitious", "counterfactual"}
+# One of these can stand in for another so well that neither adding the right one nor removing it gains anything.
+_MIMICS = (("fictitious", "counterfactual", "decay"), ("stimulus", "trace"))
+_CLEAR_GAIN = 2.0
 _SECOND_CLIMB = 0.03  # as a share of the log evidence, which grows with the data as the worth of terms does
 _EVEN_PAY = 0.1
 
@@ -51,7 +54,8 @@ class Search:
     @cached_property
     def starts(self) -> list[Recipe]:
         sticky = frozenset(["stimulus"])
-        recipes = [Recipe("delta", sticky | {"fictitious"}), *(Recipe(rule, sticky) for rule in RULES)]
+        recipes = [Recipe("delta", sticky | {term}) for term in ("fictitious", "decay")]
+        recipes += [Recipe(rule, sticky) for rule in RULES]
         recipes = [Recipe("hmm") if recipe.rule == "hmm" else recipe for recipe in recipes]
         return [recipe for recipe in recipes if self._allows(recipe)]
 
@@ -72,7 +76,13 @@ class Search:
     def rivals(self, given_up: Iterable[Recipe] = ()) -> list[Recipe]:
         """Those that deserve a full fit, where some have failed theirs."""
         left = [recipe for recipe in self.scores if recipe not in set(given_up) and np.isfinite(self.scores[recipe])]
-        return [recipe for recipe in left if self.scores[recipe] > self._score(self._best(left)) - CLOSE]
+        if not left:
+            return []
+        best = self._best(left)
+        behind = {
+            each: min(self._score(best) - self._score(each), self.scores[best] - self.scores[each]) for each in left
+        }
+        return [recipe for recipe in left if behind[recipe] < CLOSE]
 
     def toggled(self, recipe: Recipe) -> dict[str, Recipe]:
         """By term, the model that differs in that alone. Of the two kinds of counterfactual, one replaces the other."""
@@ -92,8 +102,15 @@ class Search:
     def _climb(self, here: Recipe) -> None:
         while True:
             near = list(self.toggled(here).values())
-            if len(here.terms & _STICKINESSES) == 1:
-                near += filter(self._allows, [replace(here, terms=here.terms ^ _STICKINESSES)])
+            swaps = (
+                {own, other}
+                for kin in _MIMICS
+                for own in kin
+                if own in here.terms
+                for other in kin
+                if other not in here.terms
+            )
+            near += filter(self._allows, (replace(here, terms=here.terms ^ swap) for swap in swaps))
             self.evaluate(near)
             near += filter(self._allows, [self._all_gains(here)])
             self.evaluate(near)
@@ -121,7 +138,8 @@ class Search:
         return not (recipe.rule == "hmm" and "stimulus" in recipe.terms) and is_applicable(recipe.learner, self.choices)
 
     def _score(self, recipe: Recipe) -> float:
-        return float(np.nan_to_num(self.scores[recipe], nan=-np.inf, neginf=-np.inf))
+        score = self.scores[recipe] - PARAMETER_COST * len(recipe.learner.parameters)
+        return score if np.isfinite(score) else -np.inf
 
     def _best(self, recipes: Iterable[Recipe]) -> Recipe:
         return max(recipes, key=self._score)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bids_prl.behavior.choices import Reset
 from bids_prl.behavior.history import NONE, go_inputs, history_inputs, response_inputs
-from bids_prl.behavior.rewards import FORGONE, REWARD
 from bids_prl.behavior.schedule import Schedule
 from bids_prl.behavior.script import Script
 from bids_prl.behavior.sequences import SEPARATOR
@@ -90,8 +89,6 @@ def play(
         "side": not form.binary,
         "forced": not form.forced,
         "offered": form.offered == "all",
-        REWARD: True,
-        FORGONE: True,
     }
     leading = [name for name in ("player", "run", "choice", "outcome", "best") if name in table]
     return table[[*leading, *(name for name in table if name not in leading and not unused.get(name))]]

@@ -4,6 +4,7 @@ import pkgutil
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -75,7 +76,7 @@ class Recipe:
         needs = {TERMS[term].needs for term in self.terms & TERMS.keys()}
         return self.terms <= set(NAMED_TERMS) and needs <= {None, *RULES[self.rule].offers}
 
-    @property
+    @cached_property
     def learner(self) -> Learner:
         learner = combine(self.name, self.rule, [term for term in NAMED_TERMS if term in self.terms - {"lapse"}])
         learner = learner.fixing("rho_rew", 1) if "sensitivity" in self.terms else learner

@@ -110,10 +110,10 @@ def model_comparison(comparison: pd.DataFrame) -> Figure:
     name = "bic" if "bic" in comparison else "log_evidence"
     table = comparison.dropna(subset=name)[::-1]
     figure, (axes,) = _panels(1, 1, 0.8 + 0.27 * len(table), WIDTH * 0.6)
-    gaps = (table[name] - table[name].iloc[-1]).abs()
+    gaps = (table[name] - table[name].agg("min" if name == "bic" else "max")).abs()
     axes.bar_label(
         axes.barh(table["model"], gaps, color=COLOURS[0], height=0.6),
-        [f"{gap:.3g}" if gap else "best" for gap in gaps],
+        [f"{gap:.3g}" if gap else "0" for gap in gaps],
         padding=3,
     )
     axes.set_xlabel("mean BIC above the best" if name == "bic" else "log evidence below the best (nats)")

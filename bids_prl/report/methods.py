@@ -113,7 +113,8 @@ def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Itera
     pooled, several = options.pooling != "none", len(comparison) > 1
     if options.searches and (terms := results.cohort_table("terms")) is not None:
         yield f"Learning rules were searched stepwise with the terms {_and(sorted(terms['term']))}, by a Gaussian"
-        yield "approximation of each model's marginal likelihood. The best and its close rivals were then sampled."
+        yield "approximation of each model's marginal likelihood. Each parameter cost 1.5 nats of prior odds."
+        yield "The best and its close rivals were then sampled."
     yield f"We fitted {_and(list(comparison['model']))}."
     yield f"Missed trials were skipped, and values were reset with each {options.reset}."
     yield from (f"The model {name} {_made_of(each)}." for name, each in options.define.items() if name in record.fits)

@@ -176,3 +176,15 @@ def test_a_model_that_is_hopelessly_behind_need_not_converge():
     ]
     ranking = rank_models(scores, FitSettings())
     assert (list(ranking.table["log_evidence"]), ranking.caveats) == ([-100, -400], [])
+
+
+def test_in_a_search_a_further_parameter_must_earn_its_place():
+    common = {"nested_error": 0.05, "bridge": np.nan, "bridge_error": np.nan, "converged": True}
+    scores = [
+        common | {"model": "rich", "nested": -99.5, "parameters": 3},
+        common | {"model": "plain", "nested": -100, "parameters": 2},
+    ]
+    assert [rank_models(scores, FitSettings(), searched).table["model"][0] for searched in ((), ["rich"])] == [
+        "rich",
+        "plain",
+    ]

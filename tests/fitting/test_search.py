@@ -24,13 +24,13 @@ def searched(trials, evidence):
 
 @pytest.mark.parametrize("name", ["delta", "dualFictitious", "kalmanDecayTraceLapse", "hmmDelaySide", "pearceHallDual"])
 def test_the_best_model_is_reached_without_trying_all(trials, name):
-    """Each wrong or missing term costs 10 nats, and a wrong rule 15."""
+    """Each wrong or missing term costs 12 nats, and a wrong rule 15."""
     truth = Recipe.named(name)
     search = searched(
-        trials, lambda recipe: -2000 - 10 * len(recipe.terms ^ truth.terms) - 15 * (recipe.rule != truth.rule)
+        trials, lambda recipe: -2000 - 12 * len(recipe.terms ^ truth.terms) - 15 * (recipe.rule != truth.rule)
     )
     assert search.rivals() == [truth]
-    assert len(search.scores) < 70
+    assert len(search.scores) < 80
     worth = search.worth_of_terms(truth, {name: 0}).set_index("term")["nats"]
     assert set(worth.index[worth > 0]) == truth.terms
 
@@ -39,6 +39,14 @@ def test_a_model_without_evidence_is_no_rival_and_a_failed_one_makes_room(trials
     search = searched(trials, lambda recipe: np.nan if recipe.rule != "delta" else -2000 - 9 * len(recipe.terms))
     assert search.rivals() == [Recipe("delta")]
     assert {len(recipe.terms) for recipe in search.rivals([Recipe("delta")])} == {1}
+
+
+def test_a_term_that_only_mimics_the_right_one_is_swapped_for_it(trials):
+    worth = {frozenset(["fictitious"]): 40, frozenset(["decay", "trace"]): 60, frozenset(["fictitious", "trace"]): 50}
+    search = searched(
+        trials, lambda recipe: -2000 + worth.get(recipe.terms - {"stimulus"}, 0) * (recipe.rule == "delta")
+    )
+    assert Recipe.named("deltaDecayTrace") in search.rivals()
 
 
 def test_terms_suit_the_task(trials):

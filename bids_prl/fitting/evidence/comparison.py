@@ -15,6 +15,8 @@ from bids_prl.fitting.settings import FitSettings
 
 # A model that is so many nats behind the best needs no longer chains: one that the study names, and one of a search.
 _HOPELESS, _BEATEN = 100, 3
+# In nats of prior odds. A search tries so many terms that one of them would otherwise often win by a hair.
+PARAMETER_COST = 1.5
 
 _DISTINCT = np.log(3)  # a smaller Bayes factor is barely worth a mention
 
@@ -47,37 +49,45 @@ def rank_models(scores: Sequence[Mapping[str, Any]], method: FitSettings, search
     )
 
 
+def standing(score: Mapping[str, Any], searched: Collection[str], method: str = "nested") -> float:
+    """The log evidence plus the log prior odds, which are equal unless there was a search."""
+    evidence = score[method] if np.isfinite(score[method]) else score["nested"]
+    return evidence - (PARAMETER_COST * score["parameters"] if searched else 0)
+
+
 def is_out_of_the_running(score: Mapping[str, Any], best: float, searched: Collection[str]) -> bool:
     """Importance sampling needs no converged chains to say so, as they only shape its proposal."""
     margin = _BEATEN if score["model"] in searched and score["nested_error"] <= MAX_ERROR else _HOPELESS
-    return bool(score["nested"] < best - margin)
+    return bool(standing(score, searched) < best - margin)
 
 
 def _by_evidence(table: pd.DataFrame, method: str, searched: Collection[str]) -> Ranking:
-    """Probabilities are from equal prior odds. One that did not converge takes part only if it is clearly behind."""
+    """A model that did not converge takes part only if it is clearly behind."""
     caveats = []
     table = table.assign(bridge=table["bridge"].mask(table["bridge_error"] > MAX_ERROR))
     if method == "bridge" and len(unsure := table["model"][table["bridge_error"] > MAX_ERROR]):
         caveats.append(f"Bridge sampling is unreliable for {', '.join(unsure)}, so nested sampling ranks the models.")
         method = "nested"
-    best = table["nested"][table["converged"]].max()
-    behind = [is_out_of_the_running(score, best, searched) for score in table.to_dict("records")]
-    counts = table["converged"] | np.array(behind)
-    table = table.assign(evidence=table[method].fillna(table["nested"]).where(counts), counts=counts)
-    table = table.sort_values("evidence", ascending=False, ignore_index=True)
-    evidence, error, counts = table.pop("evidence").dropna(), table[f"{method}_error"], table.pop("counts")
-    probability = pd.Series(softmax(evidence) if len(evidence) else np.nan, evidence.index)
+    scores = table.to_dict("records")
+    best = max((standing(score, searched) for score in scores if score["converged"]), default=np.nan)
+    counts = table["converged"] | np.array([is_out_of_the_running(score, best, searched) for score in scores])
+    table["standing"] = pd.Series([standing(score, searched, method) for score in scores]).where(counts)
+    table = table.sort_values("standing", ascending=False, ignore_index=True)
+    standings, error = table.pop("standing").dropna(), table[f"{method}_error"]
+    evidence, counts = table[method].fillna(table["nested"])[standings.index], table.index.isin(standings.index)
+    probability = pd.Series(softmax(standings) if len(standings) else np.nan, standings.index)
     leading = {"log_evidence": evidence, "log_evidence_error": error, "probability": probability, "method": method}
     for position, (name, column) in enumerate(leading.items(), 1):
         table.insert(position, name, column)
     names = table["model"]
     if len(failed := names[~counts]):
         caveats.append(f"The comparison is incomplete: {', '.join(failed)} did not converge.")
-    if len(imprecise := names[(error > MAX_ERROR) & (table["log_evidence"] > best - _HOPELESS)]):
+    if len(imprecise := names[(error > MAX_ERROR) & (table["log_evidence"] > evidence.max() - _HOPELESS)]):
         caveats.append(
             f"The evidence of {', '.join(imprecise)} has an error above {MAX_ERROR}, and may be off by more."
         )
-    if len(evidence) > 1 and (gap := evidence[0] - evidence[1]) < _DISTINCT + 2 * np.hypot(error[0], error[1]):
+    if len(evidence) > 1 and standings[0] - standings[1] < _DISTINCT + 2 * np.hypot(error[0], error[1]):
+        gap = abs(evidence[0] - evidence[1])
         caveats.append(f"{names[0]} and {names[1]} cannot be told apart: they differ by {gap:.1f} nats.")
     return Ranking(table.assign(complete=counts.all()), caveats)
 

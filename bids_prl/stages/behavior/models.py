@@ -17,7 +17,7 @@ from bids_prl.derivatives.formats import Files, array_bytes, json_bytes, posteri
 from bids_prl.derivatives.records import ModelRecord
 from bids_prl.errors import DataError, listed
 from bids_prl.fitting.engines.stan_program import centring_for, stan_data, stan_program
-from bids_prl.fitting.evidence.comparison import is_out_of_the_running
+from bids_prl.fitting.evidence.comparison import is_out_of_the_running, standing
 from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
 from bids_prl.fitting.hierarchy.posterior import AMPLE_ESS, Posterior
@@ -115,12 +115,15 @@ class StudyModels:
                 for s in scores
                 if s["explains"] == data and (s["converged"] or efforts[s["model"]] == "brief")
             }
-            best = max(rivals, key=lambda name: rivals[name]["nested"], default=None)
+            best = max(rivals, key=lambda name: standing(rivals[name], searched), default=None)
             for name, score in rivals.items():
                 imprecise = self.settings.until_ample and score["ess_population"] < AMPLE_ESS
                 if name in (best, self.options.regressors) and efforts[name] != "ample":
                     further |= {name: "ample"} if imprecise or not score["converged"] else {}
-                elif not (score["converged"] or is_out_of_the_running(score, rivals[best or name]["nested"], searched)):
+                elif not (
+                    score["converged"]
+                    or is_out_of_the_running(score, standing(rivals[best or name], searched), searched)
+                ):
                     further[name] = "modest" if name in searched else "converged"
         return further
 

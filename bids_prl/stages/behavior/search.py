@@ -12,6 +12,7 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.fits import FitStore, ModelFit
 from bids_prl.derivatives.records import ModelRecord
 from bids_prl.errors import DataError
+from bids_prl.fitting.evidence.comparison import standing
 from bids_prl.fitting.learner_choice import configured
 from bids_prl.fitting.problem import FitProblem
 from bids_prl.fitting.search import Search
@@ -50,7 +51,7 @@ def find_fits(models: StudyModels, store: FitStore, keep: bool) -> Found:
         evidence = {name: fit.record.score["nested"] for name, fit in fits.items() if fit.record.usable}
         winner = max(
             (recipe for name, recipe in recipes.items() if name in evidence),
-            key=lambda each: evidence[each.name],
+            key=lambda each: standing(fits[each.name].record.score, recipes),
             default=None,
         )
         search.evaluate(search.toggled(winner).values() if winner else ())
