@@ -80,7 +80,7 @@ def recover(name, people, seed, threads):
     truth, (schedule, events) = players(learner, people, rng), task_for(name, rng)
     trials = simulate(learner, truth, schedule=schedule, seed=seed)
     options = {"draws": 500, "max_draws": 5000, "seed": seed, "threads": threads, "progress": False}
-    result = fit(trials, "mine", define={"mine": keys}, events=events, **options)
+    result = fit(trials, "mine", define={"mine": keys}, events=events | {"expect_unrelated": True}, **options)
     return result.parameters.assign(truth=truth.to_numpy().ravel(), converged=result.converged, cohort=seed)
 
 

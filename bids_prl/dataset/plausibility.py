@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from bids_prl.behavior.choices import MAX_OPTIONS, count_options
+from bids_prl.behavior.choices import MAX_OPTIONS
 from bids_prl.behavior.measures import transitions
 from bids_prl.behavior.sequences import OFFERED
 from bids_prl.config.values import matches
@@ -17,7 +17,7 @@ from bids_prl.errors import DataError, listed
 MAX_TRIALS = 100_000  # of one person
 
 _RARE_SHARE = 0.15  # of an even share of choices
-_LEAST_WIN_STAY = 1.1  # times chance
+_LEAST_WIN_STAY = 0.55  # also with more options, which interleaved pairs without a context would look like
 _LEAST_GAIN = 0.08  # in staying, after a win rather than a loss, for people who stay half of the time
 _LEAST_PEOPLE = 3
 _TOO_LONG_FOR_CHANCE = 20  # trials that two runs have in common
@@ -126,7 +126,7 @@ def check_size(trials: pd.DataFrame, source: object) -> None:
 def check_learning(trials: pd.DataFrame, source: object) -> None:
     """Stop where the cohort is, with 95% confidence, hardly more likely to stay after a win than otherwise."""
     stays = _stays(trials)
-    if len(stays) >= _LEAST_PEOPLE and not _learns(stays, count_options(trials), stdtrit(len(stays) - 1, 0.95)):
+    if len(stays) >= _LEAST_PEOPLE and not _learns(stays, stdtrit(len(stays) - 1, 0.95)):
         raise DataError(
             f"{source}: choices look unrelated to outcomes. People repeat {stays[1].mean():.0%} of their choices after "
             f"a win and {stays[0].mean():.0%} after a loss. Likely causes: `choice` is the side or button, and not the "
@@ -137,7 +137,7 @@ def check_learning(trials: pd.DataFrame, source: object) -> None:
 
 def shows_learning(trials: pd.DataFrame) -> bool:
     """The same check, without the benefit of the doubt."""
-    return _learns(_stays(trials), 2, 0)
+    return _learns(_stays(trials), 0)
 
 
 def _stays(trials: pd.DataFrame) -> pd.DataFrame:
@@ -147,10 +147,10 @@ def _stays(trials: pd.DataFrame) -> pd.DataFrame:
     return steps.groupby([person, "last_outcome"])["stayed"].mean().unstack().reindex(columns=[0, 1]).dropna()
 
 
-def _learns(stays: pd.DataFrame, options: int, standard_errors: float) -> bool:
+def _learns(stays: pd.DataFrame, standard_errors: float) -> bool:
     def at_most(values: pd.Series) -> float:
         return values.mean() + standard_errors * np.nan_to_num(values.sem())
 
     staying = stays.mean().mean()
     room = 4 * staying * (1 - staying)  # near the ceiling, the same change in odds is a small change in share
-    return bool(at_most(stays[1]) >= _LEAST_WIN_STAY / options and at_most(stays[1] - stays[0]) >= _LEAST_GAIN * room)
+    return bool(at_most(stays[1]) >= _LEAST_WIN_STAY and at_most(stays[1] - stays[0]) >= _LEAST_GAIN * room)

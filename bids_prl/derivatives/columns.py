@@ -126,8 +126,8 @@ _BY_KIND = {
         "participants": "People with a session that every model could fit.",
         "erratic": "Sessions with erratic estimates.",
         "log_evidence_error": "Monte Carlo standard error of log_evidence.",
-        "probability": "Posterior probability among the full fits. Prior odds are equal or, in a search, fall by 1.5 nats "
-        "for each parameter.",
+        "probability": "Posterior probability among the full fits. Prior odds are equal or, in a search, fall by "
+        "1.5 nats for each parameter.",
         "leave_one_out": "The sum over people of the log probability of their choices given everyone else's.",
         "parameters": "Free parameters of one person.",
         "converged": "Whether R-hat < 1.05, bulk ESS > 200 and divergences < 0.5%.",

@@ -1,6 +1,6 @@
 """Which rules and terms to try, for a study that names no models.
 
-One model of each family is screened. From the best, terms are added, removed and swapped for as long as the evidence rises, and
+One model of each family is screened. From the best, terms are added, removed and swapped for as long as that pays, and
 the other rules are tried with the terms found. The hidden Markov family has other terms, and so a climb of its own.
 """
 

@@ -148,7 +148,7 @@ def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Itera
             yield "Models were compared by paired t-tests of BIC averaged within participants."
     if results.model:
         why = (
-            "had the most evidence"
+            "was the most probable"
             if (several or options.searches) and not options.regressors
             else "the study description named"
         )

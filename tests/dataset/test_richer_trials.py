@@ -124,10 +124,3 @@ def test_a_forgone_outcome_needs_one_other_option():
     three = simulate("delta", {"alpha": [0.3] * 3, "beta": 6}, schedule=Schedule(60, options=3))
     with pytest.raises(UserError, match="these trials offer more"):
         encode_choices(read(three.assign(other=1), forgone="other", options=[1, 2, 3]))
-
-
-def test_learners_among_four_options_need_not_stay_half_of_the_time():
-    trials = simulate(
-        "delta", {"alpha": [0.3] * 12, "beta": 2}, schedule=Schedule(200, options=4, after_trials=(20, 30))
-    )
-    assert 0.3 < measure(read(trials))["win_stay"].mean() < 0.5

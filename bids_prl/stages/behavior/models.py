@@ -20,7 +20,7 @@ from bids_prl.fitting.engines.stan_program import centring_for, stan_data, stan_
 from bids_prl.fitting.evidence.comparison import is_out_of_the_running, standing
 from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
-from bids_prl.fitting.hierarchy.posterior import AMPLE_ESS, Posterior
+from bids_prl.fitting.hierarchy.posterior import AMPLE_ESS, MAX_DIVERGING, MIN_ESS, Posterior
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
 from bids_prl.fitting.inputs import inputs_of
 from bids_prl.fitting.learner_choice import choose_learners, settings_of, source_of
@@ -125,6 +125,8 @@ class StudyModels:
                     or is_out_of_the_running(score, standing(rivals[best or name], searched), searched)
                 ):
                     further[name] = "modest" if name in searched else "converged"
+                elif not (score["converged"] or name in searched) and _is_only_too_short(score):
+                    further[name] = "modest"
         return further
 
     def _at_efforts(
@@ -165,6 +167,11 @@ class StudyModels:
         ):
             sides = listed(trials["side"].dropna().unique())
             log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
+
+
+def _is_only_too_short(score: Mapping[str, Any]) -> bool:
+    """A model that the study names is then worth a little more, however far behind it is."""
+    return score["divergences"] < MAX_DIVERGING and score["ess_bulk"] > MIN_ESS / 8
 
 
 def _numbers_read(learner: Learner, choices: Choices) -> list[np.ndarray]:
