@@ -102,7 +102,7 @@ class Analysis:
     task : str
         The task.
     model : str or None
-        The model that gives the regressors: the one with most evidence, unless the study names another.
+        The model that gives the regressors: the most probable one, unless the study names another.
     report : Path or None
         The report, where there is one.
     fits : dict of Result

@@ -119,5 +119,5 @@ def test_a_prior_is_for_parameters_of_its_own_family(trials):
     other = replace(delta, name="other", parameters=[Parameter("alpha", "normal", (0.5, 0.2)), delta.parameters[1]])
     for family, expected in (("beta", [(3, 4, 0.5), (0.5, 0.2, 1)]), ("normal", [(1.2, 1.2, 1), (3, 4, 0.5)])):
         options = FitOptions(models=["delta"], priors={"alpha": {family: [3, 4], "spread": 0.5}})
-        chosen = choose_learners(options, encode_choices(trials.iloc[:, :6]), [other])
+        chosen = choose_learners(options, encode_choices(trials), [other])
         assert [(*each.parameters[0].prior, each.parameters[0].spread) for each in chosen] == expected

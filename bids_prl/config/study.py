@@ -17,6 +17,7 @@ BUNDLED_ATLAS = "HarvardOxford"
 _ZUHLSDORFF = ("delta", "deltaStim", "dual", "dualStim", "dualSide", "dualStimSide", "ewa")
 # Names for several models, of which those that the task allows are fitted. With pooling, the default is a search.
 MODEL_SETS = {"default": (*_ZUHLSDORFF, "fictitious", "dualFictitious", "hmm1", "hmm2"), "zuhlsdorff2023": _ZUHLSDORFF}
+FIRST_MODELS = (*MODEL_SETS["default"], "rwBias")  # those of the first release, whose names no other model can have
 
 
 def is_image_path(name: str) -> bool:
@@ -84,7 +85,7 @@ class FitOptions(Section):
     define: dict[str, Definition] = {}
     """Models of your own, by name."""
     regressors: str | None = None
-    """The model that gives the regressors. By default, the one with most evidence."""
+    """The model that gives the regressors. By default, the most probable one."""
     pooling: Literal["hierarchical", "none"] = "hierarchical"
     """People are drawn from their group's distribution, or each person and session is fitted alone."""
     scale: Literal["link", "natural"] = "link"

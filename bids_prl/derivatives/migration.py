@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 
 from bids_prl.behavior.study_data import StudyData
 from bids_prl.behavior.task import TaskFacts
-from bids_prl.config.study import FitOptions, Study
+from bids_prl.config.study import FIRST_MODELS, FitOptions, Study
 from bids_prl.dataset.layout import parse_entities
 from bids_prl.derivatives import names
 from bids_prl.derivatives.description import DESCRIPTION
@@ -135,6 +135,7 @@ def _model(archive: Archive, details: dict[str, Any], row: dict[str, Any]) -> Mo
         files=files,
         task=task,
         model=name,
+        own=name not in FIRST_MODELS,
         usable=name in details["Usable"],
         score=_score(archive, task, row),
     )
@@ -142,7 +143,7 @@ def _model(archive: Archive, details: dict[str, Any], row: dict[str, Any]) -> Mo
     fit = ModelFit(record, own)
     if not record.usable:
         return fit
-    known = [vars(parameter) for parameter in LEARNERS[name].parameters] if name in LEARNERS else []
+    known = [vars(parameter) for parameter in LEARNERS[name].parameters] if name in FIRST_MODELS else []
     priors = details["Priors"] if name == details["Model"] else known
     shared = _cohort_parameters(fit, priors, details["Settings"]["fit"])
     values = details["Values"] if name == details["Model"] else []

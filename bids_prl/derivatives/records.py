@@ -37,6 +37,7 @@ class ModelRecord(Record):
 
     task: str
     model: str
+    own: bool = False  # a user's learner, which may share its name with a shipped one
     usable: bool  # whether it can give regressors
     description: str = ""
     score: Row = {}  # its part in a comparison

@@ -10,13 +10,12 @@ from typing import Any, Literal
 from bids_prl.behavior.choices import Choices
 from bids_prl.behavior.task_form import TaskForm
 from bids_prl.codegen.kernel import kernel_source
-from bids_prl.config.study import MODEL_SETS, FitOptions
+from bids_prl.config.study import FIRST_MODELS, MODEL_SETS, FitOptions
 from bids_prl.errors import MissingInputError, UsageError, suggestion
 from bids_prl.fitting.definitions import defined_learner, levels_among
 from bids_prl.fitting.engines.sampler import Sampling
 from bids_prl.fitting.inputs import is_applicable, require_applicable
 from bids_prl.fitting.settings import FitSettings
-from bids_prl.fitting.trialwise import value_names
 from bids_prl.learners import LEARNERS, Learner, write_out
 from bids_prl.learners.catalogue import NAMED_TERMS, Recipe, learner_named
 
@@ -82,13 +81,13 @@ def source_of(learner: Learner, form: TaskForm) -> str:
 
 
 def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner] = ()) -> list[Learner]:
-    known = dict(LEARNERS)
+    known, taken = dict(LEARNERS), {*MODEL_SETS, *FIRST_MODELS}
     for learner in own:
-        _require_new(learner.name, known, options)
+        _require_new(learner.name, taken)
         known[learner.name] = learner
     asked = options.models or ("default", *options.define)
     for name, definition in options.define.items():
-        _require_new(name, known, options)
+        _require_new(name, taken)
         known[name] = defined_learner(name, definition, known, partial(levels_among, choices.columns))
     named = [*(name for name in asked if name not in MODEL_SETS), *(learner.name for learner in own)]
     named += filter(None, [options.regressors])
@@ -101,7 +100,6 @@ def choose_learners(options: FitOptions, choices: Choices, own: Sequence[Learner
     usual = [name for each in sets for name in MODEL_SETS.get(each, ()) if is_applicable(known[name], choices)]
     usual = _distinct(usual, choices.form)
     chosen = [known[name] for name in dict.fromkeys([*usual, *named])]
-    _check_columns(chosen, choices)
     everything = [
         *known.values(),
         *(Recipe("delta", frozenset([term])).learner for term in NAMED_TERMS if term != "delay"),
@@ -116,22 +114,16 @@ def configured(learner: Learner, options: FitOptions) -> Learner:
     return learner.configured(_prior_fields(options, learner), options.constants)
 
 
-def _require_new(name: str, known: Collection[str], options: FitOptions) -> None:
-    if name.lower() in map(str.lower, [*known, *MODEL_SETS]) or (options.searches and Recipe.named(name)):
+def _require_new(name: str, taken: set[str]) -> None:
+    """A user's model may take the place of a newer shipped one, which many have had to write for themselves."""
+    if name.lower() in map(str.lower, taken):
         raise UsageError(f"There is already a learner named {name}. Give yours another name.")
+    taken.add(name)
 
 
 def _distinct(names: list[str], form: TaskForm) -> list[str]:
     """Where the forgone outcome is always shown, every delta rule learns from it, and none has to imagine it."""
     return [name for name in names if form.forgone != "always" or "fictitious" not in name.lower()]
-
-
-def _check_columns(learners: Collection[Learner], choices: Choices) -> None:
-    for learner in learners:
-        if taken := set(value_names(learner, choices.form)).intersection(choices.columns):
-            raise UsageError(
-                f"The trials' column {min(taken)} also names a value of {learner.name}. Rename the column."
-            )
 
 
 def _wholes(learner: Learner) -> dict[str, str]:

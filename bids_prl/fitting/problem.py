@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from bids_prl.codegen.kernel import kernel_source
 from bids_prl.config.study import MODEL_SETS
 from bids_prl.errors import DataError, UsageError
 from bids_prl.fitting.checks.identifiability import why_unidentifiable
+from bids_prl.fitting.effort import MOST_DRAWS, Effort
 from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit, fit_hierarchy, sample_hierarchy
 from bids_prl.fitting.hierarchy.model import Hierarchy
@@ -25,12 +25,9 @@ from bids_prl.learners import Learner, write_out
 from bids_prl.runtime.threads import Spread
 
 Fit = HierarchicalFit | IndividualFit
-# One stretch of sampling; a few more, if the checks need them; as many as they need; or until estimates are precise.
-Effort = Literal["brief", "modest", "converged", "ample"]
 
 _COPIES = 4
 _USUAL_DRAWS = 700
-_MODEST_DRAWS = 3000
 
 
 class FitProblem:
@@ -84,7 +81,7 @@ class FitProblem:
     ) -> Fit:
         if self.settings.pooling == "none":
             return fit_individuals(self.likelihood(learner), self.settings, spread)
-        most = min({"brief": 0, "modest": _MODEST_DRAWS}.get(effort, self.settings.max_draws), self.settings.max_draws)
+        most = min(MOST_DRAWS.get(effort, self.settings.max_draws), self.settings.max_draws)
         settings = replace(self.settings, max_draws=most, until_ample=self.settings.until_ample and effort == "ample")
         return fit_hierarchy(self.hierarchy(learner), settings, spread, begun)
 

@@ -4,7 +4,7 @@ One model of each family is screened. From the best, terms are added, removed an
 the other rules are tried with the terms found. The hidden Markov family has other terms, and so a climb of its own.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -32,6 +32,7 @@ _EVEN_PAY = 0.1
 class Search:
     choices: Choices
     screen: Callable[[Sequence[Recipe]], Iterable[float]]  # estimates of log evidence; NaN for a model that has none
+    taken: Collection[str] = ()  # the names of users' own models
     scores: dict[Recipe, float] = field(default_factory=dict)
 
     @cached_property
@@ -134,6 +135,8 @@ class Search:
 
     def _allows(self, recipe: Recipe) -> bool:
         if not (recipe.is_possible and recipe.terms <= set(self.terms)) or recipe.terms >= _COUNTERFACTUALS:
+            return False
+        if recipe.name.lower() in map(str.lower, self.taken):
             return False
         return not (recipe.rule == "hmm" and "stimulus" in recipe.terms) and is_applicable(recipe.learner, self.choices)
 

@@ -1,14 +1,14 @@
 """A learner's trial-wise values, as it follows people's real choices."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import sympy
 
-from bids_prl.behavior.choices import Choices
+from bids_prl.behavior.choices import MODEL_VALUES, Choices
 from bids_prl.behavior.task_form import TaskForm
 from bids_prl.codegen.stepper import Arrays, Inputs, stepper
 from bids_prl.fitting.inputs import inputs_of
@@ -28,17 +28,27 @@ class Regressors:
 
     def table(self) -> pd.DataFrame:
         """Each unit's own values and, prefixed `cohort_`, those under the shared parameters."""
-        own = trialwise_values(self.learner, self.choices, self.draws)
+        own = self._values(self.draws)
         estimated = np.isfinite(self.draws[0]).all(axis=1)[self.choices.unit].repeat(self.choices.lengths)
         own.loc[self.choices.rows[~estimated]] = np.nan
         if self.shared is None:
             return own
-        shared = trialwise_values(self.learner, self.choices, np.broadcast_to(self.shared, self.draws[:1].shape))
+        shared = self._values(np.broadcast_to(self.shared, self.draws[:1].shape))
         return own.join(shared.add_prefix("cohort_"))
 
+    def _values(self, draws: np.ndarray) -> pd.DataFrame:
+        values = trialwise_values(self.learner, self.choices, draws)
+        return values.rename(columns=lambda name: _beside(name, self.choices.columns))
 
-def value_names(learner: Learner, form: TaskForm) -> list[str]:
-    return [*dict(write_out(learner, form).values), *PROBABILITIES]
+
+def value_names(learner: Learner, form: TaskForm, columns: Container[str] = ()) -> list[str]:
+    """As in a trial table that has these columns already."""
+    return [_beside(name, columns) for name in [*dict(write_out(learner, form).values), *PROBABILITIES]]
+
+
+def _beside(name: str, columns: Container[str]) -> str:
+    """A study may have a column of its own that is called volatility, say."""
+    return f"model_{name}" if name in columns and name not in MODEL_VALUES else name
 
 
 def learning_parameters(learner: Learner, form: TaskForm) -> list[str]:

@@ -141,7 +141,7 @@ def _models(results: Results, cohort: Cohort, comparison: pd.DataFrame) -> Itera
             if not options.gives_headlines(cohort):
                 yield "They came from a fit on the logit, log or identity scale, with separate standard deviations."
     else:
-        yield f"Each session was fitted alone, by {_WORDS[options.objective]}, with ten starts of L-BFGS."
+        yield f"Each session was fitted alone, by {_WORDS[options.objective]}, with ten starts of BFGS."
         if options.erratic == "exclude":
             yield "Erratic estimates were excluded."
         if several:

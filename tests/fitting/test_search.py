@@ -6,6 +6,7 @@ import pytest
 
 from bids_prl import Schedule, simulate
 from bids_prl.behavior.choices import encode_choices
+from bids_prl.fitting.effort import further_efforts
 from bids_prl.fitting.search import Search
 from bids_prl.learners import LEARNERS
 from bids_prl.learners.catalogue import NAMED_TERMS, TERMS, Recipe, learner_named
@@ -68,3 +69,17 @@ def test_a_name_spells_out_its_model():
     assert learner_named("kalmanDecayLapse").parameter_names == ["process_noise", "bonus", "beta", "decay", "lapse"]
     assert Recipe("delta", frozenset(["dual", "stimulus"])).learner == LEARNERS["dualStim"]
     assert [learner_named(name) for name in ("hgfDual", "deltaDecayDual", "deltaOwn", "mine")] == [None] * 4
+
+
+def test_each_model_gets_the_sampling_that_it_deserves():
+    def score(name, nats, converged=False, ess=100, divergences=0):
+        common = {"explains": "choices", "parameters": 3, "nested_error": 0.1, "ess_bulk": ess, "ess_population": ess}
+        return common | {"model": name, "nested": nats, "converged": converged, "divergences": divergences}
+
+    scores = [score("best", 0, True, 600), score("named", -50), score("hopeless", -200, divergences=0.03)]
+    scores += [score("short", -200), score("rival", -2), score("beaten", -4), score("fine", -1, True, 300)]
+    efforts, searched = {each["model"]: "brief" for each in scores}, ["rival", "beaten", "fine"]
+    further = further_efforts(scores, efforts, searched, None, True)
+    assert further == {"best": "ample", "named": "converged", "short": "modest", "rival": "modest"}
+    assert not further_efforts(scores, efforts | further, searched, None, True)
+    assert "best" not in further_efforts(scores, efforts, searched, None, False)

@@ -1,5 +1,7 @@
 """Richer tasks and defined models, from the files to the report."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy.special import expit
 import bids_prl
 from bids_prl.config.study_file import load_study
 from bids_prl.derivatives.output import Output
+from bids_prl.learners import LEARNERS
 from bids_prl.stages.inputs import read_inputs
 from bids_prl.stages.job import Job
 from tests.stages.conftest import Study
@@ -127,3 +130,17 @@ def test_a_model_that_differs_by_a_column_plays_the_schedule(tmp_path, run):
     assert code == 0, messages
     assert list(study.table("group/*_recovery.tsv")["parameter"]) == ["alpha_calm", "alpha_wild", "beta"]
     assert set(study.table("group/*_checks.tsv")["kind"]) == {"closed loop"}
+
+
+@pytest.mark.usefixtures("_without_figures")
+def test_a_users_names_for_a_model_and_a_column_keep_their_meaning(tmp_path):
+    trials = bids_prl.simulate("delta", {"alpha": [0.3, 0.5, 0.4], "beta": 5}, schedule=bids_prl.Schedule(40)).iloc[
+        :, :5
+    ]
+    own, fit = replace(LEARNERS["delta"], name="kalman"), {"models": "hmm1", "regressors": "hmm1", "pooling": "none"}
+    config = {"fit": fit, "events": {"keep": "uncertainty", "expect_unrelated": True}}
+    analysis = bids_prl.analyse(trials.assign(uncertainty=7), tmp_path, config, learners=[own], progress=False)
+    assert list(analysis.fits["kalman"].parameters["parameter"].unique()) == ["alpha", "beta"]
+    assert bids_prl.load(tmp_path).fits["kalman"].learner is None
+    assert (analysis.trials["uncertainty"] == 7).all()
+    assert analysis.trials["model_uncertainty"].between(0, 0.5).all()

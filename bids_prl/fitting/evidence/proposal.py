@@ -49,7 +49,10 @@ class _Mixture:
     """A t fitted to the posterior, and a wider one that reaches the posteriors that lack one person."""
 
     def __init__(self, draws: np.ndarray) -> None:
-        mean, covariance = draws.mean(axis=0), np.cov(draws.T)
+        mean, covariance = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
+        # Correlations shrink where there are few draws for so many dimensions. A stuck chain leaves them singular.
+        shrinkage = min(len(mean) / len(draws), 1)
+        covariance = (1 - shrinkage) * covariance + shrinkage * np.diag(np.diag(covariance) + 1e-6)
         self._fitted = stats.multivariate_t(mean, covariance * (_TAILS - 2) / _TAILS, df=_TAILS)
         self._wide = stats.multivariate_t(mean, covariance * (1 + 8 / len(mean)), df=_TAILS / 2)
 

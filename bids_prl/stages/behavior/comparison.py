@@ -86,7 +86,7 @@ def with_regressors_from(fit: CohortFit, model: str, own_learners: Sequence[Lear
         raise UsageError(f"The regressors of {model} need its equations. Give the same --learner as for the fit.")
     choices = fit.trials().drop(columns=fit.value_columns, errors="ignore")
     trials = with_values(choices, chosen, learner, record.settings.fit)
-    values = value_names(learner, TaskForm(learner.options or 2))
+    values = value_names(learner, TaskForm(learner.options or 2), choices)
     chosen = replace(
         chosen,
         record=chosen.record.model_copy(update={"values": values, "priors": list(map(vars, learner.parameters))}),
@@ -100,6 +100,8 @@ def with_regressors_from(fit: CohortFit, model: str, own_learners: Sequence[Lear
 
 def learner_of(fit: ModelFit, options: FitOptions, own_learners: Sequence[Learner] = ()) -> Learner | None:
     """The equations of a stored fit, if they are at hand."""
+    if fit.record.own and fit.record.model not in (learner.name for learner in own_learners):
+        return None
     learner = original_learner(fit.record.model, fit.record.levels, options, own_learners)
     if learner is None or learner.parameter_names != list(fit.table("parameters")["parameter"].unique()):
         return None
@@ -113,7 +115,8 @@ def original_learner(
     if name not in options.define:
         return {learner.name: learner for learner in own_learners}.get(name) or learner_named(name)
     rule = options.define[name].rule
-    whole = None if rule in RULES else original_learner(rule, levels, options, own_learners)
+    earlier = options.model_copy(update={"define": {key: each for key, each in options.define.items() if key != name}})
+    whole = None if rule in RULES else original_learner(rule, levels, earlier, own_learners)
     if whole is None and rule not in RULES:
         return None
     return defined_learner(name, options.define[name], {rule: whole} if whole else {}, levels.__getitem__)

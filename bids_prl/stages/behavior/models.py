@@ -16,15 +16,15 @@ from bids_prl.derivatives.fits import UNITS, FitStore, ModelFit, draws_member
 from bids_prl.derivatives.formats import Files, array_bytes, json_bytes, posterior_bytes, table_files, tsv_text
 from bids_prl.derivatives.records import ModelRecord
 from bids_prl.errors import DataError, listed
+from bids_prl.fitting.effort import Effort, further_efforts
 from bids_prl.fitting.engines.stan_program import centring_for, stan_data, stan_program
-from bids_prl.fitting.evidence.comparison import is_out_of_the_running, standing
 from bids_prl.fitting.hierarchy.approximation import approximate
 from bids_prl.fitting.hierarchy.fit import HierarchicalFit
-from bids_prl.fitting.hierarchy.posterior import AMPLE_ESS, MAX_DIVERGING, MIN_ESS, Posterior
+from bids_prl.fitting.hierarchy.posterior import Posterior
 from bids_prl.fitting.hierarchy.summaries import posterior_tree
 from bids_prl.fitting.inputs import inputs_of
 from bids_prl.fitting.learner_choice import choose_learners, settings_of, source_of
-from bids_prl.fitting.problem import Effort, Fit, FitProblem
+from bids_prl.fitting.problem import Fit, FitProblem
 from bids_prl.fitting.search import Search
 from bids_prl.fitting.trialwise import learning_parameters, value_names
 from bids_prl.learners import Learner, write_out
@@ -47,6 +47,7 @@ class StudyModels:
         except DataError as error:
             raise DataError(f"{data.source}: {error}") from None
         self.learners = choose_learners(options, self.problem.choices, job.own_learners)
+        self.own_names = [learner.name for learner in job.own_learners]
         self._made: dict[str, ModelFit] = {}  # by key
         self._begun: dict[str, Posterior] = {}  # by name
 
@@ -58,7 +59,8 @@ class StudyModels:
     def key_of(self, learner: Learner, effort: str = "brief") -> str:
         choices = self.problem.choices
         numbers = [array_digest(values) for values in _numbers_read(learner, choices)]
-        return digest(source_of(learner, choices.form), numbers, self._method, effort, _REVISION)
+        values = value_names(learner, choices.form, choices.columns)
+        return digest(source_of(learner, choices.form), numbers, values, self._method, effort, _REVISION)
 
     @cached_property
     def _method(self) -> list[Any]:
@@ -73,7 +75,7 @@ class StudyModels:
 
     def check(self) -> None:
         for learner in self.learners:
-            self.problem.check(learner, any(learner.name == own.name for own in self.inputs.job.own_learners))
+            self.problem.check(learner, learner.name in self.own_names)
 
     def candidate_names(self) -> tuple[list[str], list[str]]:
         """The parameters and the trial-wise values of the models that could give the regressors."""
@@ -87,8 +89,10 @@ class StudyModels:
                 for other in search.toggled(start).values()
             ]
             learners += [recipe.learner for recipe in [*search.starts, *others]]
-        parameters = [name for learner in learners for name in learner.parameter_names]
-        return parameters, [name for learner in learners for name in value_names(learner, self.problem.choices.form)]
+        parameters, choices = [name for learner in learners for name in learner.parameter_names], self.problem.choices
+        return parameters, [
+            name for learner in learners for name in value_names(learner, choices.form, choices.columns)
+        ]
 
     def fit(self, learners: Sequence[Learner], store: FitStore, keep: bool) -> dict[str, ModelFit]:
         """These learners' fits, in their order. With `keep`, new ones are stored as they arrive.
@@ -98,36 +102,16 @@ class StudyModels:
         efforts: dict[str, Effort] = {learner.name: "brief" for learner in learners}
         while True:
             fits = self._at_efforts(learners, efforts, store, keep)
-            if self.options.pooling == "none" or not (further := self._further_efforts(fits, efforts)):
+            if self.options.pooling == "none":
+                return fits
+            scores, precise = [fit.record.score for fit in fits.values()], self.settings.until_ample
+            if not (further := further_efforts(scores, efforts, self.searched(fits), self.options.regressors, precise)):
                 return fits
             efforts |= further
 
     def searched(self, names: Iterable[str]) -> set[str]:
         """Those of these models that the study does not name."""
         return set(names) - {learner.name for learner in self.learners}
-
-    def _further_efforts(self, fits: Mapping[str, ModelFit], efforts: Mapping[str, Effort]) -> dict[str, Effort]:
-        scores, further = [fit.record.score for fit in fits.values()], dict[str, Effort]()
-        searched = self.searched(fits)
-        for data in {score["explains"] for score in scores}:
-            rivals = {
-                s["model"]: s
-                for s in scores
-                if s["explains"] == data and (s["converged"] or efforts[s["model"]] == "brief")
-            }
-            best = max(rivals, key=lambda name: standing(rivals[name], searched), default=None)
-            for name, score in rivals.items():
-                imprecise = self.settings.until_ample and score["ess_population"] < AMPLE_ESS
-                if name in (best, self.options.regressors) and efforts[name] != "ample":
-                    further |= {name: "ample"} if imprecise or not score["converged"] else {}
-                elif not (
-                    score["converged"]
-                    or is_out_of_the_running(score, standing(rivals[best or name], searched), searched)
-                ):
-                    further[name] = "modest" if name in searched else "converged"
-                elif not (score["converged"] or name in searched) and _is_only_too_short(score):
-                    further[name] = "modest"
-        return further
 
     def _at_efforts(
         self, learners: Sequence[Learner], efforts: Mapping[str, Effort], store: FitStore, keep: bool
@@ -144,7 +128,7 @@ class StudyModels:
 
         def fit_one(learner: Learner, spread: Spread) -> _Fitted:
             fit = problem.fit(learner, spread, efforts[learner.name], self._begun.pop(learner.name, None))
-            return _fitted(problem, task, keys[learner.name], learner, fit)
+            return _fitted(problem, task, keys[learner.name], learner, fit, learner.name in self.own_names)
 
         for result in self.inputs.job.workers.coordinate(fit_one, new, problem.memory(learners)):
             fit, name = result.as_stored(), result.record.model
@@ -169,11 +153,6 @@ class StudyModels:
             log.warning("Side stickiness needs two options that swap two sides, so it is not fitted. Sides: %s", sides)
 
 
-def _is_only_too_short(score: Mapping[str, Any]) -> bool:
-    """A model that the study names is then worth a little more, however far behind it is."""
-    return score["divergences"] < MAX_DIVERGING and score["ess_bulk"] > MIN_ESS / 8
-
-
 def _numbers_read(learner: Learner, choices: Choices) -> list[np.ndarray]:
     inputs = inputs_of(learner, choices)
     return [inputs[name] for name in ["forced", *write_out(learner, choices.form).input_names]]
@@ -196,7 +175,7 @@ class _Fitted:
         return ModelFit(record.model_copy(update={"files": list(files)}), files | self.other_members)
 
 
-def _fitted(problem: FitProblem, task: str, key: str, learner: Learner, fit: Fit) -> _Fitted:
+def _fitted(problem: FitProblem, task: str, key: str, learner: Learner, fit: Fit, own: bool) -> _Fitted:
     name, regressors, stamp = learner.name, fit.regressors, {"FitHash": key, "Converged": fit.usable}
     files: Files = {}
     for suffix, table in fit.tables().items():
@@ -210,11 +189,12 @@ def _fitted(problem: FitProblem, task: str, key: str, learner: Learner, fit: Fit
         key=key,
         task=task,
         model=name,
+        own=own,
         usable=fit.usable,
         description=fit.describe(),
         score={name: value.item() if isinstance(value, np.generic) else value for name, value in fit.score.items()},
         priors=list(map(vars, learner.parameters)),
-        values=value_names(learner, problem.choices.form),
+        values=value_names(learner, problem.choices.form, problem.choices.columns),
         learning=learning_parameters(learner, problem.choices.form),
         levels={split.column: list(split.levels) for split in learner.splits},
         level_pairs=learner.level_pairs,

@@ -35,7 +35,9 @@ class Found:
 def find_fits(models: StudyModels, store: FitStore, keep: bool) -> Found:
     if not models.options.searches:
         return Found(models.fit(models.learners, store, keep))
-    search = Search(models.problem.choices, partial(_screen, models, store, keep))
+    search = Search(
+        models.problem.choices, partial(_screen, models, store, keep), [*models.own_names, *models.options.define]
+    )
     log.info(
         "Searching among %s, with the terms %s.",
         ", ".join(dict.fromkeys(each.rule for each in search.starts)),
