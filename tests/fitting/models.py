@@ -34,6 +34,7 @@ def assert_density_matches_stan(model, rng, precision):
         variables = stan_variables(model, population, scores, centring)
         stan = program.log_prob(variables, stan_data(model, centring), sig_figs=16).to_numpy()[0]
         rows = np.concatenate([terms.group, terms.groups + terms.group[terms.person]][: model.levels])
-        assert stan[0] + (centring * population[model.sd_rows])[rows].sum() == pytest.approx(value, abs=precision)
+        jacobian = (centring * population[model.sd_rows])[rows].sum()
+        np.testing.assert_allclose(stan[0] + jacobian, value, rtol=1e-10, atol=precision)
         if not w:  # each program has its own order
             np.testing.assert_allclose(np.sort(stan[1:]), np.sort(gradient), atol=100 * precision)

@@ -132,7 +132,8 @@ class StudyModels:
 
         for result in self.inputs.job.workers.coordinate(fit_one, new, problem.memory(learners)):
             fit, name = result.as_stored(), result.record.model
-            log.info("%s: %s", name, fit.record.description)
+            failure = "not converged so far" if efforts[name] == "brief" else "did not converge"
+            log.info("%s: %s", name, fit.record.description.replace("did not converge", failure))
             members = store.put(fit.archive_name, fit.record, fit.members) if keep else fit.members
             fits[name] = self._made[keys[name]] = ModelFit(fit.record, members)
             if result.posterior and efforts[name] == "brief":  # the best so far is the one most likely to go on

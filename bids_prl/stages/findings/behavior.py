@@ -98,6 +98,7 @@ class _Tests:
             "Fitting %s again, %s.", model, "without the flagged people" if left_out else "by the default hierarchy"
         )
         settings = replace(settings_of(options, job.engine, job.seed), scale="link", variances="separate")
+        settings = replace(settings, until_ample=settings.until_ample and not left_out)  # a check is not reported
         problem = FitProblem(trials, data.cohort, settings)
         if not is_applicable(learner, problem.choices):
             return []
