@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from bids_prl.behavior.choices import encode_choices
 from bids_prl.behavior.cohort import Cohort
