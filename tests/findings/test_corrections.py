@@ -69,7 +69,8 @@ def test_the_strict_test_needs_feedback_well_after_the_cue(lags, runs):
 def test_a_model_that_misses_its_checks_is_told_what_to_try():
     checks = pd.DataFrame({"statistic": ["win_stay", "lose_shift", *["accuracy"] * 8], "observed": 0.5})
     checks = checks.assign(predicted=0.5, low=0.45, high=0.55)
-    assert misfit_advice(checks, "delta", ["delta"]) is None
+    assert misfit_advice(checks, "delta", searched=False) is None
     checks.loc[0, "observed"] = 0.7
-    advice = misfit_advice(checks, "delta", ["delta"])
+    advice = misfit_advice(checks, "delta", searched=False)
     assert ("staying after wins" in advice, "deltaStim" in advice, "reversals" in advice) == (True, True, False)
+    assert "--learner" in misfit_advice(checks, "delta", searched=True)
