@@ -118,8 +118,8 @@ def overview_page(results: Results, data: StudyData, study: Study, people: list[
 
 def _glossary(priors: list[dict[str, Any]]) -> pd.DataFrame | None:
     """A user's own learner may give no words."""
-    table = pd.DataFrame(priors).reindex(columns=["name", "label", "meaning"]).fillna("")
-    return table.set_axis(["parameter", "name", "meaning"], axis=1) if table["label"].any() else None
+    table = pd.DataFrame(priors).reindex(columns=["name", "label", "meaning"]).astype("string").fillna("")
+    return table.set_axis(["parameter", "name", "meaning"], axis=1) if any(table["label"]) else None
 
 
 def _with_cells(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
