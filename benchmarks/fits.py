@@ -6,7 +6,9 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr, suppress
 from functools import partial
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -15,10 +17,10 @@ import numpy as np
 
 from benchmarks import measure
 from benchmarks.functions import converges
-from benchmarks.search import compared
 from benchmarks.studies import SEVEN_MODELS, cohort, write_events
-from bids_prl import analyse
+from bids_prl import analyse, cli
 from bids_prl.stages.behavior import checks as stage
+from bids_prl.stages.behavior import search
 
 RELEASE = "a305cb3"
 SEVEN = ["delta", "deltaStim", "dual", "dualStim", "dualSide", "dualStimSide", "ewa"]
@@ -116,7 +118,22 @@ def _with_timed_checks(source):
 
 
 def _search_alone(source, threads):
-    return lambda: compared(source, threads=threads)[2]
+    """Within the command, which ends there."""
+    real, spent = search.find_fits, []
+
+    def timed(*given, **options):
+        start = time.perf_counter()
+        real(*given, **options)
+        spent.append(time.perf_counter() - start)
+        sys.exit()
+
+    def call():
+        quiet, ended = redirect_stderr(StringIO()), suppress(SystemExit)
+        with TemporaryDirectory() as out, patch.object(search, "find_fits", timed), quiet, ended:
+            cli.main([str(source), out, "behavior", "--nprocs", str(threads)])
+        return spent[0]
+
+    return call
 
 
 def people(_folder, runs, trials, arguments):

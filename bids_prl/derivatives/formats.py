@@ -4,6 +4,7 @@ import json
 import threading
 import zlib
 from collections.abc import Iterable, Mapping
+from functools import cache
 from io import BytesIO
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -139,6 +140,14 @@ def posterior_bytes(tree: "xr.DataTree", metadata: Mapping[str, Any]) -> bytes:
     tree["posterior"].attrs.update(_stamped(metadata))
     with _hdf5:
         return bytes(tree.to_netcdf(engine="h5netcdf"))
+
+
+@cache
+def load_netcdf() -> None:
+    """xarray loads what it needs for writing, and Dask if that is installed, only as it first writes."""
+    import xarray as xr
+
+    posterior_bytes(xr.DataTree.from_dict({"posterior": xr.Dataset({"x": ("draw", np.zeros(1))})}), {})
 
 
 def _stamped(metadata: Mapping[str, Any]) -> dict[str, Any]:

@@ -37,8 +37,8 @@ class Equations:
 
     @cached_property
     def text(self) -> str:
-        """For hashing. SymPy would take most of the time to sort each sum's terms."""
-        return sympy.sstr([getattr(self, each.name) for each in fields(self)], order="none")
+        """For hashing."""
+        return _spelled(tuple(getattr(self, each.name) for each in fields(self)))
 
     @property
     def input_names(self) -> list[str]:
@@ -107,6 +107,18 @@ def write_out(learner: Learner, form: TaskForm) -> Equations:
         values=tuple(sorted(values.items(), key=lambda pair: pair[0] not in ("chosen_value", "prediction_error"))),
         of_feedback=tuple(name for name, value in values.items() if value.has(*feedback)),
     )
+
+
+def _spelled(part: object) -> str:
+    if isinstance(part, tuple):
+        return f"({','.join(map(_spelled, part))})"
+    return _spelled_expression(part) if isinstance(part, sympy.Basic) else repr(part)
+
+
+@cache
+def _spelled_expression(expression: sympy.Basic) -> str:
+    """Models share most of their parts, which SymPy's printer would spell out anew each time."""
+    return type(expression).__name__ + _spelled(expression.args) if expression.args else str(expression)
 
 
 def _exact(value: float) -> Expr:

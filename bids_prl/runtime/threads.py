@@ -5,6 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -23,6 +25,20 @@ _SWITCH = 1e-4  # seconds. By default, a thread that is back from a kernel can w
 _own = threading.local()
 _intervals: list[float] = []  # one for each open pool, so that whichever ends last restores the first
 _switching = threading.Lock()
+
+
+class computed_once(cached_property[Result]):
+    """For threads. Python's own makes all objects wait for each other, and from 3.12 lets two compute the same."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        held, lock = vars(instance), f"computing {self.attrname}"
+        with held.setdefault(lock, threading.Lock()):
+            if self.attrname not in held:
+                held[self.attrname] = self.func(instance)
+        held.pop(lock, None)  # it would not pickle
+        return held[self.attrname]
 
 
 def single_threaded_blas() -> threadpool_limits:
@@ -63,7 +79,9 @@ def stop_if_abandoned() -> None:
         raise KeyboardInterrupt
 
 
-def _pooled(function: Callable[[Item], Result], items: Iterator[Item], threads: int) -> Iterator[Result]:
+@contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Whatever still runs in it at the end has been abandoned."""
     abandoned = threading.Event()
     events = [*getattr(_own, "abandoned", ()), abandoned]  # a pool within a pool ends with either
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_own, "abandoned", events))
@@ -71,13 +89,18 @@ def _pooled(function: Callable[[Item], Result], items: Iterator[Item], threads: 
         _intervals.append(sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH)
     try:
-        waiting = deque(pool.submit(function, item) for item in islice(items, _AHEAD * threads))
-        while waiting:
-            result = waiting.popleft().result()
-            waiting.extend(pool.submit(function, item) for item in islice(items, 1))
-            yield result
+        yield pool
     finally:
         abandoned.set()
         pool.shutdown(cancel_futures=True)
         with _switching:
             sys.setswitchinterval(_intervals.pop())
+
+
+def _pooled(function: Callable[[Item], Result], items: Iterator[Item], threads: int) -> Iterator[Result]:
+    with thread_pool(threads) as pool:
+        waiting = deque(pool.submit(function, item) for item in islice(items, _AHEAD * threads))
+        while waiting:
+            result = waiting.popleft().result()
+            waiting.extend(pool.submit(function, item) for item in islice(items, 1))
+            yield result

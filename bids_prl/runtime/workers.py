@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -11,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from bids_prl.runtime.caches import cache_folder
+from bids_prl.runtime.crew import Crew
 from bids_prl.runtime.progress import progress_bar
 from bids_prl.runtime.resources import available_memory
-from bids_prl.runtime.threads import Item, Result, Spread, here, parallel_map, stop_if_abandoned
+from bids_prl.runtime.threads import Item, Result, Spread, here, parallel_map, stop_if_abandoned, thread_pool
 
 log = logging.getLogger(__name__)
 
@@ -45,30 +45,34 @@ class Workers:
                 yield result
 
     def coordinate(
-        self, task: Callable[[Item, Spread], Result], items: Sequence[Item], memory: float = 1, label: str | None = None
+        self,
+        task: Callable[[Item, Spread], Result],
+        items: Sequence[Item],
+        memory: float = 1,
+        label: str | None = None,
+        loading: Callable[[], object] | None = None,
     ) -> Iterator[Result]:
         """Results in order, of tasks that stay here and hand out their heavy work in pieces, such as single chains.
 
-        The pieces of all tasks share the threads or the cluster, so none stands idle while the slowest task ends.
+        A task works through its own pieces, and threads that have no task take some over. So none stands idle while the
+        slowest task ends, and until then tasks drift apart, and seldom want the GIL at the same time.
+        `loading` runs beside them, for imports that all would otherwise wait for.
         """
-        turns = threading.Semaphore(self.threads)
+        if not items:
+            return
+        with thread_pool(self.threads) as helpers:
+            crew = Crew(self.threads, helpers)
+            if loading and self.threads > 1:
+                helpers.submit(loading)
 
-        def in_turn(function: Callable[..., Any], *arguments: Any) -> Any:
-            with turns:
-                stop_if_abandoned()
-                return function(*arguments)
-
-        def spread(function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
-            turns.release()
-            try:
-                if self.scheduler and function is not here:
+            def spread(function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+                if not self.scheduler or function is here:
+                    return crew.share(function, pieces)
+                with crew.waiting():
                     return list(self.map(partial(_without_threads, function), pieces, None))
-                return list(parallel_map(partial(in_turn, function), pieces, min(self.threads, len(pieces))))
-            finally:
-                turns.acquire()
 
-        at_once = self._fitting_in(min(_ON_A_CLUSTER if self.scheduler else self.threads, len(items)), memory)
-        return parallel_map(lambda item: in_turn(task, item, spread), items, at_once, label if items else None)
+            at_once = self._fitting_in(min(_ON_A_CLUSTER if self.scheduler else self.threads, len(items)), memory)
+            yield from parallel_map(lambda item: crew.in_turn(task, item, spread), items, at_once, label)
 
     def compile(self, task: Callable[[Item], None], items: Sequence[Item]) -> None:
         """Fill the cache from several processes, as SymPy and numba hold the GIL. With no room for two, do nothing."""

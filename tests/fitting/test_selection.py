@@ -1,11 +1,11 @@
 """Model comparison person by person."""
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
 
 from bids_prl import Schedule, simulate
-from bids_prl.fitting.engines.nutpie_sampler import load_nutpie
 from bids_prl.fitting.engines.sampler import Sampling
 from bids_prl.fitting.evidence.nested import nested_evidence
 from bids_prl.fitting.evidence.selection import Selection, frequencies_by_group
@@ -53,8 +53,6 @@ def test_leaving_one_out_matches_refits_and_arviz(tmp_path):
     whole, names = fitted(trials), trials["participant_id"].unique()
     others = [fitted(trials[trials["participant_id"] != name]).nested.log_evidence for name in names]
     np.testing.assert_allclose(whole.nested.left_out, whole.nested.log_evidence - np.array(others), atol=0.3)
-    load_nutpie()  # loads ArviZ quietly
-    import arviz as az
 
     whole.tree().to_netcdf(tmp_path / "posterior.nc", engine="h5netcdf")
     loo = az.loo(az.from_netcdf(tmp_path / "posterior.nc"), scale="deviance")

@@ -1,9 +1,9 @@
 """The default engine: nutpie's NUTS on the numba kernel."""
 
 import dataclasses
-import warnings
+import sys
+import threading
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -14,15 +14,15 @@ from bids_prl.fitting.engines.sampler import Chain, Sampling
 from bids_prl.fitting.hierarchy.approximation import Approximation
 from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.hierarchy.native import NativeDensity, keep_draw, log_density
-from bids_prl.runtime.atomic import one_at_a_time
-from bids_prl.runtime.caches import cache_folder
 from bids_prl.runtime.progress import progress_bar
 from bids_prl.runtime.threads import stop_if_abandoned
+
+_loading = threading.Lock()
 
 
 def sample_with_nutpie(model: Hierarchy, approximation: Approximation, sampling: Sampling, chain: int) -> Chain:
     density, rows = NativeDensity(model, approximation), model.population_rows + len(model.terms.person)
-    sampler = load_nutpie().sample(
+    sampler = _nutpie().sample(
         _for_nutpie(density, rows * model.width),
         chains=1,
         tune=sampling.warmup,
@@ -54,17 +54,20 @@ def sample_with_nutpie(model: Hierarchy, approximation: Approximation, sampling:
     return Chain(population.copy(), effects.astype(np.float32), np.array(statistics["diverging"]))
 
 
-@cache
-def load_nutpie() -> ModuleType:
-    """Slow to import, and not needed where a fit is reused.
+def _nutpie() -> ModuleType:
+    """Without ArviZ, which we never use. That takes a second to load, prints a notice and writes to the user's cache.
 
-    It loads ArviZ, which announces its next version and notes that in a file that two jobs cannot write at once.
+    nutpie gets a stand-in, which loads the real one if a user's own call of nutpie needs it.
     """
-    with (
-        one_at_a_time(cache_folder() / "arviz.lock", "loading"),
-        warnings.catch_warnings(action="ignore", category=FutureWarning),
-    ):
-        return import_module("nutpie")
+    with _loading:
+        if "nutpie" in sys.modules or "arviz" in sys.modules:
+            return import_module("nutpie")
+        stand_in = sys.modules["arviz"] = ModuleType("arviz")
+        vars(stand_in).update(InferenceData=object, __getattr__=lambda name: getattr(import_module("arviz"), name))
+        try:
+            return import_module("nutpie")
+        finally:
+            del sys.modules["arviz"]
 
 
 def _for_nutpie(density: NativeDensity, kept: int) -> Any:

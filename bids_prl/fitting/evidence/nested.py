@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bids_prl.fitting.evidence.proposal import PopulationProposal
 from bids_prl.fitting.hierarchy.posterior import Posterior
+from bids_prl.fitting.logs import log_mean
 from bids_prl.runtime.threads import Spread
 
 MAX_ERROR = 0.3
@@ -55,12 +55,12 @@ def nested_evidence(posterior: Posterior, seed: int = 0, spread: Spread = map, l
         spent = len(rounds) * integral.pairs >= budget
         if error < _FINE_ERROR or (spent and (error < _FAIR_ERROR or len(rounds) >= _MOST_ROUNDS)):
             break
-    totals = _log_mean(batches)
+    totals = log_mean(batches)
     weights = np.exp(batches - totals)
     left_out_error = (weights[:, 1:] - weights[:, :1]).std(axis=0) / np.sqrt(len(weights))
     # So that no single draw moves the evidence far (Ionides 2008). Leaving an odd person out rests on such draws.
     truncated = np.minimum(batches[:, 0], totals[0] + np.log(len(batches)) / 2)
-    return Evidence(float(_log_mean(truncated)), error, totals[0] - totals[1:], left_out_error)
+    return Evidence(float(log_mean(truncated)), error, totals[0] - totals[1:], left_out_error)
 
 
 def _sums(columns: np.ndarray, parts: np.ndarray, count: int) -> np.ndarray:
@@ -68,8 +68,4 @@ def _sums(columns: np.ndarray, parts: np.ndarray, count: int) -> np.ndarray:
 
 
 def _log_batch_means(logs: np.ndarray, batch: int) -> np.ndarray:
-    return _log_mean(logs.reshape(-1, batch, logs.shape[1]), axis=1)
-
-
-def _log_mean(logs: np.ndarray, axis: int = 0) -> np.ndarray:
-    return logsumexp(logs, axis=axis) - np.log(logs.shape[axis])
+    return log_mean(logs.reshape(-1, batch, logs.shape[1]), axis=1)

@@ -40,6 +40,10 @@ class PeopleIntegral:
         wanted = np.clip(self.pairs * variance / _VARIANCE, _FEWEST_PAIRS, most)
         return replace(self, pairs=_FEWEST_PAIRS * math.ceil(wanted / _FEWEST_PAIRS))
 
+    def for_each_person(self) -> "PeopleIntegral":
+        """With no more draws than one person's own value needs."""
+        return replace(self, pairs=min(self.pairs, _PAIRS))
+
     def at(self, populations: np.ndarray, rng: np.random.Generator, spread: Spread = map) -> np.ndarray:
         """Log likelihoods of shape (draw, person), for populations of shape (draw, row, parameter)."""
         pieces = list(zip(np.array_split(populations, _PIECES), rng.spawn(_PIECES), strict=True))
@@ -47,7 +51,7 @@ class PeopleIntegral:
 
     def log_priors(self, populations: np.ndarray) -> np.ndarray:
         """Of shape (draw, row)."""
-        return np.array([population_prior(each, self.model.terms, np.zeros(each.shape)) for each in populations])
+        return _log_priors(populations, self.model.terms)
 
     def _at_each(self, piece: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
         model, terms, (populations, rng) = self.model, self.model.terms, piece
@@ -61,7 +65,16 @@ class PeopleIntegral:
             return _weighted_means(model.likelihood(model.to_natural(effects)), log_weights, terms.person)
 
         at_once = math.ceil(_NUMBERS_AT_ONCE / (2 * self.pairs * math.prod(model.score_shape)))
-        return np.vstack(list(parallel_map(integrate, list(blocks(len(populations), at_once)), 1, self.label)))
+        return np.vstack(list(parallel_map(integrate, blocks(len(populations), at_once), 1, self.label)))
+
+
+@compiled
+def _log_priors(populations: np.ndarray, terms: Terms) -> np.ndarray:
+    priors, unused = np.empty(populations.shape[:2]), np.zeros(populations.shape[1:])
+    for k in range(len(populations)):
+        for row, prior in enumerate(population_prior(populations[k], terms, unused)):
+            priors[k, row] = prior
+    return priors
 
 
 @compiled

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, ndtri
+from scipy.special import gammaln, ndtri
 from scipy.stats import qmc
 
 from bids_prl.fitting.bfgs import Descents, advance
 from bids_prl.fitting.hierarchy.density import LOG_ROOT_TAU, Terms, coefficients_of, population_prior
 from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.hierarchy.standardise import Sites, draw_effects, given, marginal_by_sites, sites_from
+from bids_prl.fitting.logs import log_mean
 from bids_prl.fitting.modes import best_points
 from bids_prl.runtime.jit import compiled
 from bids_prl.runtime.threads import Spread, stop_if_abandoned
@@ -143,8 +144,8 @@ def _log_evidence(model: Hierarchy, approximation: Approximation) -> tuple[float
         # The kernel without gradients is quicker, but would first have to be compiled.
         by_unit = np.nan_to_num(model.likelihood.with_gradient(model.to_natural(effects))[0], nan=-np.inf)
         np.add.at(log_weights.T, model.terms.person, by_unit.T)
-        by_batch.append(logsumexp(log_weights - np.tile(log_proposal, (2, 1)), axis=0))
-    by_person = logsumexp(by_batch, axis=0) - math.log(_IMPORTANCE_DRAWS)
+        by_batch.append(log_weights - np.tile(log_proposal, (2, 1)))
+    by_person = log_mean(np.vstack(by_batch))
     volume = np.linalg.slogdet(approximation.root)[1] + population.size * LOG_ROOT_TAU
     log_prior = population_prior(population, model.terms, np.zeros(population.shape)).sum()
     return by_person.sum() + log_prior + volume, by_person

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _TRIALWISE_DRAWS = 400
 _BRIDGE_DRAWS = 4000
-_LIKELIHOOD_DRAWS, _LIKELIHOOD_PAIRS = 400, 20
+_LIKELIHOOD_DRAWS = 400
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,7 @@ class HierarchicalFit:
         if not self.usable:
             return summaries.posterior_tree(posterior)
         draws = np.unique(np.linspace(0, length - 1, _LIKELIHOOD_DRAWS // chains).astype(int))
-        rng, integral = np.random.default_rng(posterior.sampling.seed), posterior.integral
-        integral = replace(integral, pairs=min(integral.pairs, _LIKELIHOOD_PAIRS))
+        rng, integral = np.random.default_rng(posterior.sampling.seed), posterior.integral.for_each_person()
         people = integral.at(pooled(posterior.population[:, draws]), rng, spread).reshape(chains, len(draws), -1)
         return summaries.posterior_tree(posterior, (draws, people))
 

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from bids_prl.fitting.hierarchy.approximation import Approximation, approximate,
 from bids_prl.fitting.hierarchy.model import Hierarchy
 from bids_prl.fitting.hierarchy.standardise import Sites
 from bids_prl.glm.voxels import blocks
-from bids_prl.runtime.threads import Spread
+from bids_prl.runtime.threads import Spread, computed_once
 
 log = logging.getLogger(__name__)
 
@@ -35,17 +35,17 @@ class Posterior:
     effects: np.ndarray  # (chain, draw, unit, parameter), on the scale on which people vary
     diverging: np.ndarray  # (chain, draw)
 
-    @cached_property
+    @computed_once
     def sites(self) -> Sites:
         return fit_sites(self.model, thinned(self.effects, _SITE_DRAWS).astype(float))
 
-    @cached_property
+    @computed_once
     def integral(self) -> PeopleIntegral:
         """With enough draws for the populations that are plausible."""
         typical = np.median(pooled(self.population), axis=0)
         return PeopleIntegral(self.model, self.sites).for_sums(typical, np.random.default_rng([self.sampling.seed, 1]))
 
-    @cached_property
+    @computed_once
     def parameters(self) -> np.ndarray:
         """The effects on the natural scale. All at once in double precision, they would take six times the memory."""
         parameters = np.empty_like(self.effects)
@@ -65,19 +65,19 @@ class Posterior:
         """On the natural scale, the share of draws that a bound changed, by unit and parameter."""
         return (self.parameters != self.effects).mean(axis=(0, 1))
 
-    @cached_property
+    @computed_once
     def population_diagnostics(self) -> tuple[np.ndarray, np.ndarray]:
         return rhat_and_ess(self.population)
 
-    @cached_property
+    @computed_once
     def unit_diagnostics(self) -> tuple[np.ndarray, np.ndarray]:
         return rhat_and_ess(self.effects)
 
-    @cached_property
+    @computed_once
     def population_tail_ess(self) -> np.ndarray:
         return tail_ess(self.population)
 
-    @cached_property
+    @computed_once
     def unit_tail_ess(self) -> np.ndarray:
         return tail_ess(self.effects)
 
@@ -132,21 +132,22 @@ def sample_posterior(
         return Posterior(model, sampling, **arrays)
 
     posterior = begun or stretch(approximate(model, spread)[0], None)
-    while True:
+    while max_draws:
         length, diverging = posterior.diverging.shape[1], posterior.diverging.mean()
         shortfall = max(MIN_ESS / posterior.ess, wanted_ess / posterior.population_ess)
-        if not max_draws or (posterior.converged and shortfall <= 1):
-            return posterior
+        if posterior.converged and shortfall <= 1:
+            break
         wanted = min(int(length * np.clip(np.nan_to_num(_MARGIN * shortfall), 1.3, _MOST_GROWTH)), max_draws)
         afresh = diverging >= MAX_DIVERGING and sampling.target_accept < _MAX_TARGET
         if not afresh and wanted <= length:
-            return posterior
+            break
         if diverging >= MAX_DIVERGING / 2 and sampling.target_accept < _MAX_TARGET:
             sampling = replace(sampling, target_accept=1 - (1 - sampling.target_accept) / 3)
         log.debug("%s: %s. Sampling further.", model.learner.name, posterior.describe_convergence())
         approximation = Approximation.of(model, posterior.sites, pooled(posterior.population).mean(axis=0))
         sampling = replace(sampling, draws=length if afresh else wanted - length, attempt=sampling.attempt + 1)
         posterior = stretch(approximation, None if afresh else posterior)
+    return posterior
 
 
 def pooled(draws: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A posterior as tables, and as a tree of draws that ArviZ opens."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -89,16 +89,23 @@ def posterior_tree(posterior: Posterior, likelihoods: tuple[np.ndarray, np.ndarr
     if len(groups) > 1:
         labels["group"] = list(groups)
     parts = {
-        "posterior": xr.Dataset(variables, steps | labels),
-        "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), posterior.diverging)}, steps),
+        "posterior": _dataset(variables, steps | labels),
+        "sample_stats": _dataset({"diverging": (("chain", "draw"), posterior.diverging)}, steps),
     }
     if likelihoods:
         people = list(map(str, model.cohort.table["participant_id"].unique()))
-        parts["log_likelihood"] = xr.Dataset(
+        parts["log_likelihood"] = _dataset(
             {"choices": (("chain", "draw", "participant"), likelihoods[1])},
             steps | {"draw": likelihoods[0], "participant": people},
         )
     return xr.DataTree.from_dict(parts)
+
+
+def _dataset(variables: dict[str, Any], coordinates: dict[str, Any]) -> "xr.Dataset":
+    """Coordinates come first. Written last, each would be detached from every variable and attached again."""
+    import xarray as xr
+
+    return xr.Dataset(coords=coordinates).assign(variables)
 
 
 def _describe(

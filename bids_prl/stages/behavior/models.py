@@ -12,7 +12,15 @@ from bids_prl.config.study import MODEL_SETS, FitOptions
 from bids_prl.derivatives import names
 from bids_prl.derivatives.digests import array_digest, cohort_digest, digest
 from bids_prl.derivatives.fits import UNITS, FitStore, ModelFit, draws_member
-from bids_prl.derivatives.formats import Files, array_bytes, json_bytes, posterior_bytes, table_files, tsv_text
+from bids_prl.derivatives.formats import (
+    Files,
+    array_bytes,
+    json_bytes,
+    load_netcdf,
+    posterior_bytes,
+    table_files,
+    tsv_text,
+)
 from bids_prl.derivatives.records import ModelRecord
 from bids_prl.errors import DataError, UsageError, listed, suggestion
 from bids_prl.fitting.effort import Effort, further_efforts
@@ -113,6 +121,7 @@ class StudyModels:
             if not (
                 further := further_efforts(scores, efforts, searched, options.regressors, precise, options.other_models)
             ):
+                self._begun.clear()
                 return fits
             efforts |= further
 
@@ -136,16 +145,17 @@ class StudyModels:
         def fit_one(learner: Learner, spread: Spread) -> tuple[ModelFit, Posterior | None]:
             name = learner.name
             fit = problem.estimate(learner, spread, efforts[name], self._begun.pop(name, None))
-            # Making files keeps only one core busy, so the evidence goes beside it.
+            # A free thread makes the files beside the evidence.
             tasks = [
-                partial(_files, problem, task, keys[name], name, fit, spread),
                 partial(problem.scored, fit, spread),
+                partial(_files, problem, task, keys[name], name, fit, spread),
             ]
-            files, fit = spread(here, tasks)
+            fit, files = spread(here, tasks)
             stored = _as_stored(problem, task, keys[name], learner, fit, files, name in self.own_names)
             return stored, fit.posterior if isinstance(fit, HierarchicalFit) else None
 
-        for fit, posterior in self.inputs.job.workers.coordinate(fit_one, new, problem.memory(learners)):
+        workers, loading = self.inputs.job.workers, None if self.options.pooling == "none" else load_netcdf
+        for fit, posterior in workers.coordinate(fit_one, new, problem.memory(learners), loading=loading):
             name = fit.record.model
             failure = "not converged so far" if efforts[name] == "brief" else "did not converge"
             log.info("%s: %s", name, fit.record.description.replace("did not converge", failure))

@@ -13,14 +13,13 @@ from bids_prl.derivatives import names
 from bids_prl.derivatives.fits import FitStore, ModelFit
 from bids_prl.derivatives.records import ModelRecord
 from bids_prl.errors import DataError
-from bids_prl.fitting.engines.nutpie_sampler import load_nutpie
 from bids_prl.fitting.evidence.comparison import standing
 from bids_prl.fitting.learner_choice import configured
 from bids_prl.fitting.likelihood import compile_gradient
 from bids_prl.fitting.search import Search
 from bids_prl.learners import Learner, write_out
 from bids_prl.learners.catalogue import Recipe
-from bids_prl.runtime.threads import Spread, here, over_threads
+from bids_prl.runtime.threads import Spread
 from bids_prl.stages.behavior.models import StudyModels
 
 log = logging.getLogger(__name__)
@@ -48,9 +47,7 @@ def find_fits(models: StudyModels, store: FitStore, keep: bool) -> Found:
         ", ".join(dict.fromkeys(each.rule for each in search.starts)),
         ", ".join(search.terms),
     )
-    # The sampler is slow to load, and every chain would wait for it.
-    loading = [load_nutpie] if models.settings.engine == "nutpie" else []
-    list(over_threads(models.inputs.job.workers.threads)(here, [*loading, search.run]))
+    search.run()
     if not search.rivals():
         raise DataError(f"{models.inputs.data.source}: there are too few trials to tell any model's parameters apart.")
     recipes = {recipe.name: recipe for recipe in search.rivals()}
