@@ -132,7 +132,9 @@ def _trial(recurrence: Recurrence, response: Response, sums: list[str], slot: di
     targets |= {slot[str(state)]: update for state, update in recurrence.update.items()}
     shared, reduced = sympy.cse([_with_shared_divisions(value) for value in targets.values()])
     lines = [f"{target} = {_code(value)}" for target, value in [*shared, *zip(targets, reduced, strict=True)]]
-    lines += [*response.lines, "total += exponent if active else 0.0", "product *= divisor if active else 1.0"]
+    lines += [*response.lines, "total += exponent if active else 0.0"]
+    # Without the zero, LLVM makes this a masked store, which is slow on AMD's processors.
+    lines.append("product = product * (divisor if active else 1.0) + 0.0")
     if not response.bounded:
         lines += ["product, excess = split_off_log(product)", "total -= excess"]
     lines += [f"{slot[name]} = {name}" for name in ("total", "product")]

@@ -59,8 +59,9 @@ def given(population: np.ndarray, terms: Terms, sites: Sites) -> Given:
     centre, slope = np.zeros((units, width)), np.empty((units, width))
     for unit in range(units):
         for k in range(len(coefficients)):
-            for p in range(width):
-                centre[unit, p] += terms.design[unit, k] * coefficients[k, p]
+            if terms.design[unit, k] != 0:
+                for p in range(width):
+                    centre[unit, p] += terms.design[unit, k] * coefficients[k, p]
     _site_slopes(sites, centre, slope)
     sd, by_group = np.empty((size, people)), np.empty(terms.groups)
     for d in range(size):
@@ -184,13 +185,17 @@ def pull_back(
 
     moved, coefficient_slopes = np.zeros((units, width)), coefficients_of(population, terms)[1]
     _add_to_units(moved, solved, terms, sd)
+    by_centre = np.empty(width)
     for unit in range(units):
         for p in range(width):
-            by_centre = by_effect[unit, p]
+            slope = by_effect[unit, p]
             for q in range(width):
-                by_centre -= sites.curvature[unit, p, q] * moved[unit, q]
-            for k in range(len(coefficient_slopes)):
-                by_population[k, p] += terms.design[unit, k] * by_centre * coefficient_slopes[k, p]
+                slope -= sites.curvature[unit, p, q] * moved[unit, q]
+            by_centre[p] = slope
+        for k in range(len(coefficient_slopes)):
+            if terms.design[unit, k] != 0:
+                for p in range(width):
+                    by_population[k, p] += terms.design[unit, k] * by_centre[p] * coefficient_slopes[k, p]
     return total - squares.sum(), by_population, by_standard
 
 
