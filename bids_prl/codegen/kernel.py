@@ -22,6 +22,8 @@ from bids_prl.learners import Equations
 from bids_prl.learners.trial import COLUMN
 
 LANES = 16
+VECTOR = 8  # the most doubles in one instruction. The last block fills only the vectors that it needs
+_UNIT = f"units[block * {LANES} + lane]"
 _WRITERS_AND_CALLEES = sorted(Path(__file__).parent.glob("*.py"))
 
 _HEADER = '''\
@@ -44,24 +46,25 @@ def {name}(draws, blocks):
     marks, numbers, first_trial, units = blocks
     results = np.zeros((len(draws), draws.shape[1], {outputs}))
     lanes = aligned_empty({size})
-    for job in range(len(units) * len(draws)):
+    for job in range((len(first_trial) - 1) * len(draws)):
         block = job // len(draws)
         parameters, result = draws[job % len(draws)], results[job % len(draws)]
         trials = marks[first_trial[block] : first_trial[block + 1]]
         amounts = numbers[first_trial[block] : first_trial[block + 1]]
         trial, amount = trials[0], amounts[0]
-        for lane in range({lanes}):
+        width = min(len(units) - block * {lanes}, {lanes})
+        for lane in range(width):
 {start}
         # One log serves a stretch of trials: as many as the product of their divisors can hold.
         for stretch in range(0, len(trials), {stretch}):
             for t in range(stretch, min(stretch + {stretch}, len(trials))):
                 trial, amount = trials[t], amounts[t]
-                for lane in range({lanes}):
+                for lane in range(width):
 {step}
-            for lane in range({lanes}):
+            for lane in range(width):
                 {total} -= math.log({product})
                 {product} = 1.0
-        for lane in range({lanes}):
+        for lane in range(width):
 {finish}
     return results
 '''
@@ -94,7 +97,7 @@ def _function(name: str, returns: str, equations: Equations, wrt: Sequence[Symbo
     response, (marks, numbers) = response_of(equations), marks_and_numbers(equations)
     recurrence = differentiate(equations, response.arguments, wrt)
     sums = ["total", *(f"gradient_{parameter}" for parameter in wrt)]
-    fixed = {str(symbol): f"parameters[units[block, lane], {i}]" for i, symbol in enumerate(equations.parameters)}
+    fixed = {str(symbol): f"parameters[{_UNIT}, {i}]" for i, symbol in enumerate(equations.parameters)}
     changing = {str(symbol): _code(value) for symbol, value in recurrence.initial.items()}
     changing |= {"product": "1.0"} | dict.fromkeys(sums, "0.0")
     slot = {variable: f"lanes[{i * LANES} + lane]" for i, variable in enumerate(fixed | changing)}
@@ -108,7 +111,7 @@ def _function(name: str, returns: str, equations: Equations, wrt: Sequence[Symbo
         f"active = trial[{len(marks) * LANES} + lane] != 0",
         *_trial(recurrence, response, sums, slot),
     ]
-    finish = [f"result[units[block, lane], {i}] += {slot[variable]}" for i, variable in enumerate(sums)]
+    finish = [f"result[{_UNIT}, {i}] += {slot[variable]}" for i, variable in enumerate(sums)]
     return _FUNCTION.format(
         name=name,
         returns=returns,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bids_prl.behavior.choices import Choices
-from bids_prl.codegen.kernel import LANES, kernel_of, marks_and_numbers
+from bids_prl.codegen.kernel import LANES, VECTOR, kernel_of, marks_and_numbers
 from bids_prl.fitting.inputs import inputs_of, require_applicable
 from bids_prl.learners import Equations, Learner, write_out
 from bids_prl.runtime.jit import compiled
@@ -21,7 +21,7 @@ class Blocks(NamedTuple):
     marks: np.ndarray  # (trial of a block, input * lane), of 0 and 1; the last says whether the trial is scored
     numbers: np.ndarray  # the same, for the other inputs
     first_trial: np.ndarray  # (block + 1,)
-    units: np.ndarray  # (block, lane)
+    units: np.ndarray  # of each lane in use, block after block
 
 
 class Likelihood:
@@ -53,7 +53,7 @@ class Likelihood:
         lanes = np.pad(order, (0, -len(order) % LANES), mode="edge").reshape(-1, LANES)
         starts, lengths = choices.starts[sequences[lanes]], choices.lengths[sequences[lanes]]
         marks, numbers, first_trial = _side_by_side(self._marks, self._numbers, starts, lengths, len(order))
-        return Blocks(marks, numbers, first_trial, units[lanes])
+        return Blocks(marks, numbers, first_trial, units[np.pad(order, (0, -len(order) % VECTOR), mode="edge")])
 
     def of_units(self, units: np.ndarray) -> "Likelihood":
         """With these in place of all. One may stand several times."""
@@ -78,7 +78,7 @@ class Likelihood:
 
 def compile_gradient(equations: Equations) -> None:
     """Into the cache, for which no data are needed."""
-    no_blocks = Blocks(np.empty((0, 0), np.int8), np.empty((0, 0)), np.empty(0, np.int64), np.empty((0, 0), np.int64))
+    no_blocks = Blocks(np.empty((0, 0), np.int8), np.empty((0, 0)), np.zeros(1, np.int64), np.empty(0, np.int64))
     kernel_of(equations).load().log_likelihood_and_gradient(np.empty((0, 0, 0)), no_blocks)
 
 

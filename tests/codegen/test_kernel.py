@@ -55,6 +55,12 @@ def test_options_contexts_and_sessions(name, options, contexts, reset):
     check(LEARNERS[name], trials, parameters, options, reset)
 
 
+@pytest.mark.parametrize("people", [1, 4, 5, 8, 12, 13])
+def test_the_last_block_may_be_of_any_width(people):
+    rng, learner = np.random.default_rng(people), LEARNERS["dualStim"]
+    check(learner, random_trials(rng, people=people, longest=16), random_parameters(learner, people, rng))
+
+
 def test_a_long_run_at_chance_does_not_overflow_the_running_product():
     trials = random_trials(np.random.default_rng(3), people=1, longest=9000)
     answered = trials["choice"].count()

@@ -98,7 +98,7 @@ def _floats(data: Any, field: int) -> np.ndarray:
 @compiled
 def unpack_blocks(data: Any) -> tuple[tuple[int, int], Blocks]:
     """And before them the parameters' shape."""
-    blocks = Blocks(_matrix(data, 16, np.int8), _floats(data, 17), _integers(data, 18), _matrix(data, 19, np.int64))
+    blocks = Blocks(_matrix(data, 16, np.int8), _floats(data, 17), _integers(data, 18), _integers(data, 19))
     return _floats(data, 13).shape, blocks
 
 
